@@ -1,0 +1,63 @@
+"""What is wrong with a call's arguments, in words that a model can act on."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from toolcast._errors import InvalidArguments
+
+Path = tuple[str | int, ...]
+
+MOST_PROBLEMS = 10
+
+
+class Problem(NamedTuple):
+    path: Path
+    message: str
+
+    def __str__(self) -> str:
+        return f"{spell_path(self.path)}: {self.message}" if self.path else self.message
+
+
+class Problems(InvalidArguments):
+    """Invalid arguments whose paths can still be translated into the names that the model saw."""
+
+    def __init__(self, problems: Sequence[Problem]) -> None:
+        super().__init__(problems)
+        self.problems = problems
+
+    def __str__(self) -> str:
+        lines = [str(problem) for problem in self.problems[:MOST_PROBLEMS]]
+        return "\n".join(lines + ["... and more"] * (len(self.problems) > MOST_PROBLEMS))
+
+
+def spell_path(path: Path) -> str:
+    steps = (
+        f".{step}" if isinstance(step, str) and step.isidentifier() and len(step) < 80 else f"[{quote(step)}]"
+        for step in path
+    )
+    return "".join(steps).removeprefix(".")
+
+
+def quote(value: Any, limit: int = 120) -> str:
+    """A value as JSON, short enough for a message."""
+    text = json.dumps(value, ensure_ascii=False, default=repr)
+    return text if len(text) <= limit else f"{text[:limit]}... ({len(text):,} characters)"
+
+
+def suggest(name: str, names: Iterable[str]) -> str:
+    """A sentence that offers the nearest of `names`, or all of them where they are few."""
+    from difflib import get_close_matches
+
+    by_folded = {known.casefold(): known for known in names}
+    folded = name[:200].casefold()
+    nearest = get_close_matches(folded, by_folded, n=3)
+    nearest += [known for known in by_folded if min(len(known), len(folded)) > 2 and (known in folded or folded in known)]
+    if nearest:
+        return f"Did you mean {' or '.join(quote(by_folded[known]) for known in list(dict.fromkeys(nearest))[:3])}?"
+    if not by_folded:
+        return "There are none."
+    listed = [quote(known) for known in list(by_folded.values())[:20]]
+    return f"Known names: {', '.join(listed)}{', ...' * (len(by_folded) > len(listed))}."

@@ -1,0 +1,1 @@
+"""Tools, toolsets, and running a call."""
