@@ -1,0 +1,233 @@
+"""Reads a function's signature as a tool's parameters, and turns arguments into a call of it."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterable
+from inspect import Parameter
+from typing import Annotated, Any, get_args, get_origin, get_type_hints
+
+from toolcast._errors import DefinitionError
+from toolcast._schema.problems import Problem, Problems
+from toolcast._tools.context import ToolContext
+from toolcast._tools.python import callables
+from toolcast._tools.python.conversions import Conversion, NoJSONForm, conversion_for, is_pydantic_field
+from toolcast._tools.python.defaults import show_default
+from toolcast._tools.python.docstrings import read_docstring
+from toolcast._tools.python.scopes import Scope
+from toolcast._tools.python.signature import Arguments, Signature
+
+_VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
+_HIDING = "or hide the parameter with functools.partial, ToolContext or ignore="
+_NO_DEFAULT = object()  # Stands for the default of a key that `**kwargs: Unpack[...]` does not require.
+
+
+def read_function(fn: Callable[..., Any], *, ignore: Iterable[str] = (), method: bool = False) -> Signature:
+    """With `method`, `fn` is a function in a class body, whose first argument the caller supplies."""
+    return _FunctionSignature(fn, {ignore} if isinstance(ignore, str) else set(ignore), method)
+
+
+def context_parameter(fn: Callable[..., Any]) -> Parameter | None:
+    """The parameter that asks for the `ToolContext`, if there is one."""
+    try:
+        parameters = callables.signature_of(fn).parameters.values()
+    except (TypeError, ValueError):
+        return None
+    layers = callables.peel(fn)
+    scope, bound = Scope(layers), callables.bound_keywords(layers)
+    free = (each for each in parameters if each.name not in bound and each.kind not in _VARIADIC)
+    return next((each for each in free if scope.is_context(each.annotation)), None)
+
+
+class _FunctionSignature(Signature):
+    def __init__(self, fn: Callable[..., Any], ignored: set[str], method: bool) -> None:
+        layers = callables.peel(fn)
+        self.name = callables.name_of(layers)
+        self._label = f"{self.name or '<lambda>'}()"
+        try:
+            signature = callables.signature_of(fn)
+        except (TypeError, ValueError) as error:
+            raise DefinitionError(
+                f"The signature of {self._label} cannot be read. Call it from a function with annotated parameters."
+            ) from error
+        self.description, self._texts = read_docstring(callables.docstring_of(layers))
+        self._scope = Scope(layers)
+        self._returns = signature.return_annotation
+
+        self._inputs: dict[str, tuple[str, Callable[[Any], Any]]] = {}  # JSON key: Python name and converter
+        self._extra: Callable[[Any], Any] | None = None
+        self._field_defaults: dict[str, Any] = {}  # Python would pass the `Field` itself.
+        self._plain_defaults: dict[str, Any] = {}
+        self._contexts: list[str] = []
+        hidden = ignored | callables.bound_keywords(layers)
+        taken = callables.written_names(layers)
+        taken.update(each.name for each in signature.parameters.values() if each.kind not in _VARIADIC)
+        self._reserved = hidden | taken  # Names that must not arrive through `**kwargs`.
+
+        parameters = list(signature.parameters.values())
+        if method and parameters and parameters[0].kind not in _VARIADIC:
+            del parameters[0]
+        self._positional = [each for each in parameters if each.kind is Parameter.POSITIONAL_ONLY]
+        parameters = self._spell_out(parameters)
+        self._declare(parameters, hidden)
+        self.closed = self._extra is None
+        self.wants_context = bool(self._contexts)
+        self._scope.keep_only(self._returns)
+
+        if self.closed and (unknown := ignored - taken - {each.name for each in parameters}):
+            raise DefinitionError(f"{self._label} has no parameter {min(unknown)!r} to ignore. Check its spelling.")
+
+    def bind(self, arguments: dict[str, Any], context: ToolContext[Any] | None) -> Arguments:
+        values: dict[str, Any] = {}
+        problems: list[Problem] = []
+        for key, value in arguments.items():
+            try:
+                name, to_python = self._inputs.get(key) or self._extra_input(key)
+                values[name] = to_python(value)
+            except Problems as error:
+                problems += [Problem((key, *path), message) for path, message in error.problems]
+        if problems:
+            raise Problems(problems)
+        if self._field_defaults:
+            self._fill_field_defaults(values)
+        for name in self._contexts:
+            values[name] = context
+        return (self._take_positional(values) if self._positional else ()), values
+
+    def named(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        given = {each.name: value for each, value in zip(self._positional, args, strict=False)} | kwargs
+        return {name: value for name, value in (self._plain_defaults | given).items() if name not in self._contexts}
+
+    def output_schema(self) -> dict[str, Any] | None:
+        if self._returns is inspect.Signature.empty:
+            return None
+        try:
+            annotation = self._resolve(self._returns)
+            if annotation is type(None):
+                return None
+            from toolcast._tools.python.adapters import serialised_schema
+
+            return serialised_schema(annotation, self._scope) or None
+        except NoJSONForm:
+            return None
+
+    def _declare(self, parameters: list[Parameter], hidden: set[str]) -> None:
+        properties: dict[str, Any] = {}
+        required: list[str] = []
+        definitions: dict[str, Any] = {}
+        extra: dict[str, Any] = {}
+        for parameter in parameters:
+            name = parameter.name
+            if name in hidden or parameter.kind is Parameter.VAR_POSITIONAL:
+                continue
+            if parameter.kind is not Parameter.VAR_KEYWORD and self._scope.is_context(parameter.annotation):
+                self._contexts.append(name)
+                continue
+            conversion = self._convert(parameter)
+            schema = conversion.schema(definitions)
+            _describe(schema, conversion.description or self._texts.get(name))
+            if parameter.kind is Parameter.VAR_KEYWORD:
+                self._extra = conversion.to_python
+                extra = {"additionalProperties": schema or True}
+                continue
+            key = conversion.alias or name
+            if key in properties:
+                raise DefinitionError(f"Two parameters of {self._label} are both called {key!r}. Change one alias.")
+            properties[key] = schema
+            self._inputs[key] = name, conversion.to_python
+            if not self._add_default(parameter, conversion.pydantic_field, schema):
+                required.append(key)
+        optional = {"required": required, **extra, "$defs": definitions}
+        self.parameters = {"type": "object", "properties": properties} | {k: v for k, v in optional.items() if v}
+
+    def _add_default(self, parameter: Parameter, field: Any, schema: dict[str, Any]) -> bool:
+        """Record the parameter's default, and say whether it has one."""
+        default = parameter.default
+        if default is _NO_DEFAULT:
+            return True
+        if default is not Parameter.empty and not is_pydantic_field(default):
+            self._plain_defaults[parameter.name] = default
+            show_default(schema, default)
+            return True
+        if field is None or field.is_required():
+            return False
+        self._field_defaults[parameter.name] = field
+        if field.default_factory is None:
+            show_default(schema, field.default)
+        return True
+
+    def _convert(self, parameter: Parameter) -> Conversion:
+        try:
+            annotation = self._resolve(parameter.annotation)
+            if is_pydantic_field(parameter.default):
+                annotation = Annotated[annotation, parameter.default]
+            return conversion_for(annotation, self._scope)
+        except NoJSONForm as error:
+            raise DefinitionError(
+                f"The type of parameter {parameter.name!r} of {self._label} cannot be used: {error}, {_HIDING}."
+            ) from error
+
+    def _resolve(self, annotation: Any) -> Any:
+        try:
+            return Any if annotation is Parameter.empty else self._scope.resolve(annotation)
+        except Exception as error:  # An annotation is any expression.
+            raise NoJSONForm(
+                f"{annotation!r} cannot be resolved ({error}). Define or import what it names at run time, "
+                "before the tool and outside TYPE_CHECKING"
+            ) from error
+
+    def _spell_out(self, parameters: list[Parameter]) -> list[Parameter]:
+        """Replace `**kwargs: Unpack[SomeTypedDict]` by the parameters that it stands for."""
+        if not parameters or parameters[-1].kind is not Parameter.VAR_KEYWORD:
+            return parameters
+        try:
+            annotation = self._scope.resolve(parameters[-1].annotation)
+            if _form(annotation) != "Unpack":
+                return parameters
+            (keys,) = get_args(annotation)
+            hints = get_type_hints(keys, localns=self._scope.locals, include_extras=True)
+        except Exception:  # `_convert` reports it, unless the parameter is hidden.
+            return parameters
+        return parameters[:-1] + [_keyword(name, hint, name in keys.__required_keys__) for name, hint in hints.items()]
+
+    def _extra_input(self, key: str) -> tuple[str, Callable[[Any], Any]]:
+        if self._extra is None or key in self._reserved:
+            raise Problems([Problem((), "this argument cannot be set; leave it out")])
+        return key, self._extra
+
+    def _fill_field_defaults(self, values: dict[str, Any]) -> None:
+        for name, field in self._field_defaults.items():
+            if name not in values:
+                so_far = self._plain_defaults | values
+                values[name] = field.get_default(call_default_factory=True, validated_data=so_far)
+
+    def _take_positional(self, values: dict[str, Any]) -> tuple[Any, ...]:
+        args = []
+        for parameter in self._positional:
+            value = values.pop(parameter.name, parameter.default)
+            if value is Parameter.empty:
+                raise DefinitionError(
+                    f"{self._label} needs its ignored parameter {parameter.name!r}. Give it a default."
+                )
+            args.append(value)
+        return tuple(args)
+
+
+def _describe(schema: dict[str, Any], text: str | None) -> None:
+    """Put the parameter's description before any that its class has."""
+    if text and text != (own := schema.get("description")):
+        schema["description"] = f"{text}\n\n{own}" if own else text
+
+
+def _form(annotation: Any) -> str | None:
+    """The name of a special form, which `typing` and `typing_extensions` may each have their own of."""
+    return getattr(get_origin(annotation), "_name", None)
+
+
+def _keyword(name: str, hint: Any, required: bool) -> Parameter:
+    while (form := _form(hint)) in ("Required", "NotRequired", "ReadOnly"):
+        required = required if form == "ReadOnly" else form == "Required"
+        (hint,) = get_args(hint)
+    return Parameter(
+        name, Parameter.KEYWORD_ONLY, annotation=hint, default=Parameter.empty if required else _NO_DEFAULT
+    )

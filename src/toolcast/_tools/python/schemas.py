@@ -1,0 +1,72 @@
+"""pydantic's JSON Schema, without made-up titles or unfit defaults, and with what docstrings say of fields."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from pydantic import TypeAdapter
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode, JsonSchemaValue
+from pydantic_core import core_schema
+
+from toolcast._tools.python.defaults import is_secret, is_showable
+from toolcast._tools.python.docstrings import class_docstring, read_docstring
+
+
+def write_schema(adapter: TypeAdapter[Any], mode: JsonSchemaMode, suffix: str = "") -> dict[str, Any]:
+    schema = adapter.json_schema(mode=mode, schema_generator=_Writer, ref_template=f"#/$defs/{{model}}{suffix}")
+    if "$defs" in schema:
+        schema["$defs"] = {name + suffix: definition for name, definition in schema["$defs"].items()}
+    return schema
+
+
+class _Writer(GenerateJsonSchema):
+    ignored_warning_kinds = GenerateJsonSchema.ignored_warning_kinds | {"non-serializable-default"}
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+    def default_schema(self, schema: core_schema.WithDefaultSchema) -> JsonSchemaValue:
+        if not is_showable(schema.get("default")):
+            return self.generate_inner(schema["schema"])
+        written = super().default_schema(schema)
+        if is_secret(written):
+            written.pop("default", None)
+        return written
+
+    def generate_inner(self, schema: Any) -> JsonSchemaValue:
+        written = super().generate_inner(schema)
+        if schema["type"] in ("model", "dataclass", "typed-dict", "enum") and (cls := schema.get("cls")):
+            # A root model is written as a reference to its root, which is not its own to change.
+            own = self.resolve_ref_schema(written) if "ref" in schema else written
+            config = getattr(cls, "model_config", None) or getattr(cls, "__pydantic_config__", None) or {}
+            if own.get("title") == cls.__name__ and not (isinstance(config, dict) and config.get("title")):
+                del own["title"]
+            if "properties" in own:
+                self._describe_fields(own, cls, schema)
+        return written
+
+    def _describe_fields(self, written: JsonSchemaValue, cls: type, schema: Any) -> None:
+        authored = [base for base in reversed(cls.__mro__) if base.__module__.partition(".")[0] not in _LIBRARIES]
+        docstrings = [read_docstring(class_docstring(base)) for base in authored]
+        texts = {name: text for docstring in docstrings for name, text in docstring.parameters.items()}
+        if not texts:
+            return
+        if docstrings[-1].parameters and read_docstring(written.get("description")) == docstrings[-1]:
+            written["description"] = docstrings[-1].description
+            if not written["description"]:
+                del written["description"]
+        for name, field in _fields(schema).items():
+            alias = field.get(f"{self.mode}_alias")
+            key = alias if isinstance(alias, str) else name
+            if name in texts and key in written["properties"]:
+                written["properties"][key].setdefault("description", texts[name])
+
+
+_LIBRARIES = ("builtins", "typing", "abc", "pydantic")
+
+
+def _fields(schema: Any) -> dict[str, Any]:
+    while "fields" not in schema and "schema" in schema:  # Validators wrap the fields.
+        schema = schema["schema"]
+    fields = schema.get("fields", {})
+    return fields if isinstance(fields, dict) else {field["name"]: field for field in fields}
