@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import marshal
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -31,7 +32,7 @@ def build_conversion(annotation: Any, scope: Scope) -> Conversion:
             schema["deprecated"] = True
         return Conversion(
             to_python=_converter(adapter),
-            schema_text=json.dumps(schema, allow_nan=False),
+            frozen_schema=marshal.dumps(json.loads(json.dumps(schema, allow_nan=False))),
             renamed=partial(write_schema, adapter, "validation"),
             description=_description(field) if field else None,
             alias=_alias(field) if field else None,

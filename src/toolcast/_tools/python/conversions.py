@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import json
+import marshal
 import sys
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
@@ -20,7 +20,8 @@ class NoJSONForm(Exception):
 class Conversion:
     to_python: Callable[[Any], Any]
     """Takes valid JSON; raises `Problems` with paths that start at that value."""
-    schema_text: str
+    frozen_schema: bytes
+    """Marshalled, because each parameter needs its own copy and this is the quickest way to one."""
     renamed: Callable[[str], dict[str, Any]] | None = None
     """The schema again, with a suffix on each name in `$defs`."""
     description: str | None = None
@@ -29,7 +30,7 @@ class Conversion:
 
     def schema(self, definitions: dict[str, Any]) -> dict[str, Any]:
         """A fresh schema, with its `$defs` moved to `definitions` under names that mean nothing else there."""
-        schema: dict[str, Any] = json.loads(self.schema_text)
+        schema: dict[str, Any] = marshal.loads(self.frozen_schema)
         number = 1
         while self.renamed and any(definitions.get(name, own) != own for name, own in schema.get("$defs", {}).items()):
             number += 1
@@ -44,12 +45,12 @@ def _unchanged(value: Any) -> Any:
 
 # These need no pydantic, which takes longer to import than all the rest.
 _PLAIN: dict[Any, Conversion] = {
-    str: Conversion(str, '{"type": "string"}'),
-    int: Conversion(int, '{"type": "integer"}'),
-    float: Conversion(float, '{"type": "number"}'),
-    bool: Conversion(bool, '{"type": "boolean"}'),
-    object: Conversion(_unchanged, "{}"),
-    Any: Conversion(_unchanged, "{}"),
+    str: Conversion(str, marshal.dumps({"type": "string"})),
+    int: Conversion(int, marshal.dumps({"type": "integer"})),
+    float: Conversion(float, marshal.dumps({"type": "number"})),
+    bool: Conversion(bool, marshal.dumps({"type": "boolean"})),
+    object: Conversion(_unchanged, marshal.dumps({})),
+    Any: Conversion(_unchanged, marshal.dumps({})),
 }
 
 
@@ -82,9 +83,9 @@ def _slot(fingerprint: Hashable) -> _Slot:
     return _Slot()
 
 
-def _fingerprint(value: Any) -> Hashable:
+def _fingerprint(value: Any) -> tuple[Any, ...]:
     """A cache key. Annotations will not do: their equality ignores order, and no two `Field()`s are equal."""
-    if isinstance(value, type | str):
+    if isinstance(value, (type, str)):
         return type(value), value
     if origin := get_origin(value):
         # `tuple[()]` and a bare `Tuple` have the same origin and arguments.
@@ -94,6 +95,6 @@ def _fingerprint(value: Any) -> Hashable:
     if type(value) is dict:
         return dict, *map(_fingerprint, value.items())
     if is_pydantic_field(value):
-        given = {name: item for name, item in value.asdict()["attributes"].items() if item is not None}
-        return type(value), _fingerprint(value.metadata), _fingerprint(given)
+        given = [(name, _fingerprint(item)) for name, item in value.asdict()["attributes"].items() if item is not None]
+        return type(value), *given, *map(_fingerprint, value.metadata)
     return type(value), value, repr(value)

@@ -21,7 +21,7 @@ _JSON_TYPES: dict[type, tuple[str, ...]] = {
 
 
 def show_default(schema: dict[str, Any], value: Any) -> None:
-    """Set `default`, unless the value is secret, has no JSON form or is a marker such as the `None` in `x: int = None`."""
+    """Set `default`, unless the value is secret, has no JSON form or does not fit the type, as in `x: int = None`."""
     try:
         encoded = _encode(value) if is_showable(value) else ...
     except (ValueError, TypeError, RecursionError):
@@ -39,7 +39,7 @@ def is_secret(schema: Any) -> bool:
 
 
 def is_showable(value: Any) -> bool:
-    if value is None or isinstance(value, str | bytes | int):
+    if value is None or isinstance(value, (str, bytes, int)):
         return True
     if isinstance(value, float):
         return math.isfinite(value)

@@ -7,7 +7,11 @@ from __future__ import annotations
 
 import inspect
 import re
-from typing import NamedTuple
+from functools import cache
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from docstring_parser.google import GoogleParser
 
 _PARAMETER_TITLES = r"(?:(?:Keyword|Other) )?(?:Args|Arguments|Parameters|Params)|Attributes"
 _TITLE = rf"(?:{_PARAMETER_TITLES}|Returns?|Yields?|Raises|Exceptions)"
@@ -56,15 +60,22 @@ def _dedent(text: str) -> str:
     return text
 
 
+@cache
+def _google_parser() -> GoogleParser:
+    from docstring_parser.google import GoogleParser, Section, SectionType
+
+    return GoogleParser([Section("Args", "param", SectionType.MULTIPLE)])
+
+
 def _read_entries(style: str, section: str) -> dict[str, str] | None:
-    from docstring_parser import ParseError, google, numpydoc, rest
+    from docstring_parser import ParseError, numpydoc, rest
 
     body = section.partition("\n")[2]
     try:
         if style == "google":
-            parsed = google.parse(f"\nArgs:\n{body}")
+            parsed = _google_parser().parse(f"\nArgs:\n{body}")
         elif style == "numpy":
-            parsed = numpydoc.parse(f"\nParameters\n----------\n{body.partition(chr(10))[2]}")
+            parsed = numpydoc.parse("\nParameters\n----------\n" + body.lstrip("-"))
         else:
             parsed = rest.parse(re.sub(r"^:\w+", "\n:param", section))
     except ParseError:
