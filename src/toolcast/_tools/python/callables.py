@@ -51,7 +51,9 @@ def docstring_of(layers: list[Any]) -> str | None:
         if isinstance(layer, partial):
             text = vars(layer).get("__doc__")
         elif isinstance(layer, type):
-            text = class_docstring(layer)
+            constructor = vars(layer).get("__init__")
+            texts = class_docstring(layer), constructor.__doc__ if isinstance(constructor, FunctionType) else None
+            return "\n\n".join(inspect.cleandoc(text) for text in texts if text)
         elif hasattr(layer, "__name__"):
             # An overriding method inherits its docstring, but Python's own for `__init__` says nothing.
             text = layer.__doc__ or (None if layer.__name__.startswith("__") else inspect.getdoc(layer))

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, get_args, get_origin
 
+from toolcast._schema.problems import Problem, Problems
 from toolcast._tools.python.scopes import Scope
 
 
@@ -43,11 +44,18 @@ def _unchanged(value: Any) -> Any:
     return value
 
 
+def _to_float(number: float) -> float:
+    try:
+        return float(number)
+    except OverflowError:
+        raise Problems([Problem((), "expected a number below 1e308 in size; got a larger one")]) from None
+
+
 # These need no pydantic, which takes longer to import than all the rest.
 _PLAIN: dict[Any, Conversion] = {
     str: Conversion(str, marshal.dumps({"type": "string"})),
     int: Conversion(int, marshal.dumps({"type": "integer"})),
-    float: Conversion(float, marshal.dumps({"type": "number"})),
+    float: Conversion(_to_float, marshal.dumps({"type": "number"})),
     bool: Conversion(bool, marshal.dumps({"type": "boolean"})),
     object: Conversion(_unchanged, marshal.dumps({})),
     Any: Conversion(_unchanged, marshal.dumps({})),

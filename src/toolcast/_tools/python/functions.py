@@ -119,6 +119,8 @@ class _FunctionSignature(Signature):
         for parameter in parameters:
             name = parameter.name
             if name in hidden or parameter.kind is Parameter.VAR_POSITIONAL:
+                if is_pydantic_field(parameter.default) and not parameter.default.is_required():
+                    self._field_defaults[name] = parameter.default
                 continue
             if parameter.kind is not Parameter.VAR_KEYWORD and self._scope.is_context(parameter.annotation):
                 self._contexts.append(name)

@@ -25,6 +25,10 @@ class _Writer(GenerateJsonSchema):
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
 
+    def is_subclass_schema(self, schema: core_schema.IsSubclassSchema) -> JsonSchemaValue:
+        # pydantic would declare any value here, and then refuse them all.
+        return self.handle_invalid_for_json_schema(schema, f"type[{schema['cls'].__name__}]")
+
     def default_schema(self, schema: core_schema.WithDefaultSchema) -> JsonSchemaValue:
         if not is_showable(schema.get("default")):
             return self.generate_inner(schema["schema"])
@@ -36,8 +40,9 @@ class _Writer(GenerateJsonSchema):
     def generate_inner(self, schema: Any) -> JsonSchemaValue:
         written = super().generate_inner(schema)
         if schema["type"] in ("model", "dataclass", "typed-dict", "enum") and (cls := schema.get("cls")):
-            # A root model is written as a reference to its root, which is not its own to change.
-            own = self.resolve_ref_schema(written) if "ref" in schema else written
+            # One step only: the definition of a root model may itself refer to another class.
+            is_defined_apart = "ref" in schema and "$ref" in written
+            own = (self.get_schema_from_definitions(written["$ref"]) or {}) if is_defined_apart else written
             config = getattr(cls, "model_config", None) or getattr(cls, "__pydantic_config__", None) or {}
             if own.get("title") == cls.__name__ and not (isinstance(config, dict) and config.get("title")):
                 del own["title"]
@@ -66,7 +71,7 @@ _LIBRARIES = ("builtins", "typing", "abc", "pydantic")
 
 
 def _fields(schema: Any) -> dict[str, Any]:
-    while "fields" not in schema and "schema" in schema:  # Validators wrap the fields.
+    while "schema" in schema:  # The class and its validators wrap the fields.
         schema = schema["schema"]
     fields = schema.get("fields", {})
     return fields if isinstance(fields, dict) else {field["name"]: field for field in fields}
