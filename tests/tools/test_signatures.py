@@ -104,7 +104,7 @@ def call(fn, arguments, **options):
 def load(monkeypatch):
     def load(source):
         module = types.ModuleType("written")
-        module.tool = tool
+        module.tool = functools.partial(tool, description="Probe.")  # Some sources have no docstring.
         monkeypatch.setitem(sys.modules, "written", module)
         exec(textwrap.dedent(source), vars(module))
         return module
