@@ -1,0 +1,1 @@
+"""Declarations, messages, calls and results as plain values."""

@@ -1,0 +1,117 @@
+"""Read what callers pass as `messages=` into one form, in which each call's id is unique."""
+
+from __future__ import annotations
+
+import json
+from collections import defaultdict, deque
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from copy import copy
+from dataclasses import replace
+from typing import Any
+
+from toolcast._errors import DefinitionError, InvalidArguments
+from toolcast._messages.image import Image, from_data_url
+from toolcast._messages.message import Entry, Message, ToolCall, with_turn
+from toolcast._messages.result import ToolResult
+from toolcast._schema.parsing import read_arguments
+
+Messages = str | Iterable[Message | ToolResult | Mapping[str, Any] | str]
+
+
+def read_history(messages: Messages) -> list[Entry]:
+    if isinstance(messages, str | Message | Mapping):
+        messages = [messages]
+    history = []
+    for index, given in enumerate(messages):
+        try:
+            history.append(_entry(given))
+        except KeyError as error:
+            raise DefinitionError(f"messages[{index}] lacks {error}, which an OpenAI-style message needs") from None
+        except (AttributeError, TypeError, ValueError, DefinitionError) as error:
+            raise DefinitionError(f"messages[{index}]: {error}") from None
+    return _with_unique_ids(history)
+
+
+def unanswered(history: Sequence[Entry]) -> list[ToolCall]:
+    """The calls of the last assistant turn that have no result yet."""
+    answered = set()
+    for entry in reversed(history):
+        if isinstance(entry, ToolResult):
+            answered.add(entry.call_id)
+        elif entry.role == "assistant":
+            return [call for call in entry.tool_calls if call.id not in answered]
+    return []
+
+
+def call_ids(history: Iterable[Entry]) -> set[str]:
+    return {call.id for entry in history if isinstance(entry, Message) for call in entry.tool_calls}
+
+
+def _entry(given: Any) -> Entry:
+    if isinstance(given, Message | ToolResult):
+        return given
+    if isinstance(given, str):
+        return Message("user", given)
+    if hasattr(given, "model_dump"):
+        given = given.model_dump(exclude_none=True)
+    if not isinstance(given, Mapping):
+        raise TypeError(f"expected a Message, a ToolResult or an OpenAI-style dict, not a {type(given).__name__}")
+    role, content = given["role"], given.get("content") or given.get("refusal") or ""
+    if isinstance(content, list | tuple):
+        content = [_part(part) for part in content]
+        content = content if any(isinstance(part, Image) for part in content) else "\n".join(content)
+    if role == "tool":
+        return ToolResult(given["tool_call_id"], given.get("name", ""), content)
+    calls = [_call(call) for call in given.get("tool_calls") or ()]
+    return Message("system" if role == "developer" else role, content, tool_calls=calls)
+
+
+def _part(part: Any) -> Any:
+    if isinstance(part, str | Image):
+        return part
+    if part["type"] == "text":
+        return part["text"]
+    if part["type"] == "image_url":
+        return from_data_url(part["image_url"] if isinstance(part["image_url"], str) else part["image_url"]["url"])
+    raise ValueError(f"a content part of type {part['type']!r} is not supported; use text or image_url")
+
+
+def _call(call: Any) -> ToolCall:
+    if isinstance(call, ToolCall):
+        return call
+    arguments = call["function"].get("arguments")
+    with suppress(InvalidArguments):  # Text that cannot be read stays text, and is refused when it is run.
+        value = read_arguments(arguments)
+        arguments = json.dumps(value) if isinstance(value, str) else value
+    return ToolCall(call.get("id") or "", call["function"]["name"], arguments)
+
+
+def _with_unique_ids(history: list[Entry]) -> list[Entry]:
+    """Providers repeat and omit ids. A result answers the first open call of the latest turn with its id."""
+    taken = call_ids(history)
+    seen: set[str] = set()
+    open_calls: defaultdict[str, deque[ToolCall]] = defaultdict(deque)
+    for index, entry in enumerate(history):
+        if isinstance(entry, ToolResult):
+            call = open_calls[entry.call_id].popleft() if open_calls[entry.call_id] else None
+            if call and (call.id != entry.call_id or not entry.name):
+                history[index] = entry = copy(entry)
+                entry.call_id, entry.name = call.id, entry.name or call.name
+        elif entry.tool_calls:
+            calls = []
+            for written in entry.tool_calls:
+                open_calls.pop(written.id, None)
+            for position, written in enumerate(entry.tool_calls):
+                unique = written.id
+                if not unique or unique in seen:
+                    unique = f"{written.id or 'call'}_{index}_{position}"
+                    while unique in taken:
+                        unique += "_"
+                seen.add(unique)
+                taken.add(unique)
+                calls.append(written if unique == written.id else replace(written, id=unique))
+                open_calls[written.id].append(calls[-1])
+            if tuple(calls) != entry.tool_calls:
+                history[index] = with_turn(replace(entry, tool_calls=tuple(calls)), entry._turn)
+    return history

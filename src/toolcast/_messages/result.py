@@ -1,0 +1,92 @@
+"""What came of a call, and how a Python value becomes something that a model can read."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal
+
+from toolcast._limits import limits
+from toolcast._messages.image import Content, Image, images_of, text_of
+
+
+@dataclass(slots=True, init=False)
+class ToolResult:
+    """The answer to one call.
+
+    `value` is what the handler returned, and `content` is all of it as text (or as text and images).
+    `text` is what the model gets: the text of `content`, cut to the limit.
+    """
+
+    role: ClassVar[Literal["tool"]] = "tool"
+    call_id: str
+    name: str
+    value: Any = field(repr=False, compare=False)
+    content: Content = field(repr=False)
+    text: str
+    is_error: bool
+    exception: BaseException | None = field(compare=False)
+
+    def __init__(
+        self,
+        call_id: str,
+        name: str,
+        value: Any,
+        *,
+        is_error: bool = False,
+        exception: BaseException | None = None,
+        max_chars: int | None = None,
+    ) -> None:
+        self.call_id = call_id
+        self.name = name
+        self.value = value
+        self.content = render(value)
+        self.text = _cut(text_of(self.content), max_chars or limits.result_chars)
+        self.is_error = is_error
+        self.exception = exception
+
+    @property
+    def images(self) -> tuple[Image, ...]:
+        return images_of(self.content)
+
+
+def render(value: Any) -> Content:
+    """Text stays text, images stay images, and the rest is JSON. Raises `ValueError` where none can be made."""
+    if type(value) is str:
+        return value if value.isascii() else value.encode(errors="replace").decode()
+    if isinstance(value, Image):
+        return (value,)
+    if isinstance(value, list | tuple) and any(isinstance(part, Image) for part in value):
+        rendered = [render(part) for part in value]
+        return tuple(part for parts in rendered for part in (parts if isinstance(parts, tuple) else (parts,)))
+    return _as_json(value)
+
+
+def _as_json(value: Any) -> Content:
+    import pydantic_core
+
+    images: list[Image] = []
+
+    def describe(unknown: Any) -> Any:
+        if isinstance(unknown, Image):
+            images.append(unknown)
+            return f"[image {len(images)}]"
+        if hasattr(unknown, "tolist"):  # Arrays and their scalars.
+            return unknown.tolist()
+        return dict(unknown) if hasattr(unknown, "keys") and hasattr(unknown, "__getitem__") else str(unknown)
+
+    try:
+        encoded = pydantic_core.to_json(value, fallback=describe, inf_nan_mode="strings")
+    except pydantic_core.PydanticSerializationError:
+        images.clear()
+        encoded = pydantic_core.to_json(value, fallback=describe, inf_nan_mode="strings", bytes_mode="base64")
+    # A date, a path or an enum member reads better without the quotes.
+    text: str = pydantic_core.from_json(encoded) if encoded.startswith(b'"') else encoded.decode()
+    return (text, *images) if images else text
+
+
+def _cut(text: str, limit: int) -> str:
+    if len(text) <= limit:
+        return text
+    note = "\n[cut: {:,} of {:,} characters are missing]"
+    kept = max(limit - len(note.format(len(text), len(text))), 0)
+    return (text[:kept] + note.format(len(text) - kept, len(text)))[:limit]

@@ -1,0 +1,32 @@
+"""A conversation that the loop has carried, and why it stopped."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, field
+
+from toolcast._messages.history import unanswered
+from toolcast._messages.message import Entry, Message, ToolCall
+from toolcast._messages.reply import Usage
+
+
+@dataclass(kw_only=True)
+class Run:
+    """`messages` is the whole conversation, fit to be passed as `messages=` again."""
+
+    id: str = field(default_factory=lambda: f"run_{os.urandom(12).hex()}")
+    messages: list[Entry]
+    usage: Usage = field(default_factory=Usage)
+    steps: int = 0
+    stop_reason: str = "running"
+
+    @property
+    def text(self) -> str:
+        """The text of the model's last turn."""
+        said = (entry for entry in reversed(self.messages) if isinstance(entry, Message) and entry.role == "assistant")
+        return next((message.text for message in said), "")
+
+    @property
+    def pending(self) -> list[ToolCall]:
+        """The calls that wait for a decision or a result."""
+        return unanswered(self.messages)

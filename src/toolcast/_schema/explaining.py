@@ -1,0 +1,193 @@
+"""Say why a value is invalid: the path, what was expected, and what came.
+
+The validator's own `iter_errors` explores every branch of every union, which is exponential on
+chained ones. So it is only asked about one node's own keywords, and the walk here follows the one
+branch that the value seems to mean.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from toolcast._schema.keywords import BOUNDS, COUNTS, Node, Subschema, types_of
+from toolcast._schema.problems import MOST_PROBLEMS, Path, Problem, quote, suggest
+from toolcast._schema.schema import Schema, compile_validator, member_schemas, members_of
+from toolcast._schema.values import kind_of
+
+_EXPECTED = {
+    "minimum": "a number of at least {}",
+    "maximum": "a number of at most {}",
+    "exclusiveMinimum": "a number greater than {}",
+    "exclusiveMaximum": "a number less than {}",
+    "multipleOf": "a multiple of {}",
+    "minLength": "at least {} characters",
+    "maxLength": "at most {} characters",
+    "pattern": "text that matches {}",
+    "minItems": "at least {} items",
+    "maxItems": "at most {} items",
+    "uniqueItems": "items that are all different",
+    "minProperties": "at least {} properties",
+    "maxProperties": "at most {} properties",
+    "const": "exactly {}",
+    "enum": "one of {}",
+}
+_OWN_KEYWORDS = (BOUNDS | COUNTS | _EXPECTED.keys()) - {"minContains", "maxContains"}
+_ALWAYS = frozenset({"allOf"})
+_UNIONS = frozenset({"anyOf", "oneOf"})
+_LAST_RESORT = ("not", "contains", "propertyNames", "unevaluatedProperties", "unevaluatedItems")
+
+
+def explain(schema: Schema, value: Any) -> list[Problem]:
+    """The first problems of a value that the schema refuses; never empty."""
+    found: dict[Problem, None] = {}
+    seen: set[tuple[int, Path]] = set()
+    pending: list[Iterator[Any]] = [iter([(schema.root, value, ())])]
+    while pending and len(found) <= MOST_PROBLEMS:
+        item = next(pending[-1], None)
+        if item is None:
+            pending.pop()
+        elif isinstance(item, Problem):
+            found[item] = None
+        elif (id(item[0]), item[2]) not in seen:
+            seen.add((id(item[0]), item[2]))
+            pending.append(_faults(schema, *item))
+    return list(found) or [Problem((), f"the value does not fit the schema: {quote(value)}")]
+
+
+def _faults(schema: Schema, node: Subschema, value: Any, path: Path) -> Iterator[Any]:
+    """Problems, and `(node, value, path)` for each failing part that is still to be explained."""
+    if isinstance(node, bool):
+        yield Problem(path, f"no value is allowed here, got {quote(value)}")
+        return
+    if not _admits_kind(node, value) or ("type" in node and not _own_validator(node, "type").is_valid(value)):
+        yield _unexpected(path, _expectation(schema, node), value)
+        return
+    explained = False
+    for faults in (_own_faults, _member_faults, _in_place_faults):
+        for fault in faults(schema, node, value, path):
+            explained = True
+            yield fault
+    if not explained:
+        rule = {key: node[key] for key in (*_LAST_RESORT, "minContains", "maxContains") if key in node}
+        yield _unexpected(path, f"a value that fits {quote(rule, 400)}", value)
+
+
+def _own_validator(node: Node, *keywords: str) -> Any:
+    return compile_validator({key: node[key] for key in keywords if key in node})
+
+
+def _own_faults(schema: Schema, node: Node, value: Any, path: Path) -> Iterator[Problem]:
+    for error in islice(_own_validator(node, *_OWN_KEYWORDS).iter_errors(value), MOST_PROBLEMS):
+        keyword = error.schema_path[-1]
+        yield _unexpected(path, _EXPECTED[keyword].format(quote(node[keyword], 600)), value)
+    if not isinstance(value, dict):
+        return
+    listed = node.get("properties", {})
+    for name in node.get("required", ()):
+        if name not in value:
+            yield Problem((*path, name), f"required but missing; expected {_expectation(schema, listed.get(name, {}))}")
+    for given, names in node.get("dependentRequired", {}).items():
+        for name in names if given in value else ():
+            if name not in value:
+                yield Problem((*path, name), f"required when {quote(given)} is given, but missing")
+    for name in value if "propertyNames" in node else ():
+        if not schema.accepts(node["propertyNames"], name):
+            yield Problem((*path, name), f"the name must fit {quote(node['propertyNames'], 300)}")
+
+
+def _member_faults(schema: Schema, node: Node, value: Any, path: Path) -> Iterator[Any]:
+    for name, member in members_of(value):
+        for child in member_schemas(node, name):
+            if child is False and isinstance(name, str) and name not in node.get("properties", ()):
+                yield Problem((*path, name), f"unknown name. {suggest(name, node.get('properties', ()))}")
+            elif not schema.accepts(child, member):
+                yield child, member, (*path, name)
+
+
+def _in_place_faults(schema: Schema, node: Node, value: Any, path: Path) -> Iterator[Any]:
+    for part in demanded(schema, node, value):
+        if not schema.accepts(part, value):
+            yield part, value, path
+    for keyword in sorted(_UNIONS & node.keys()):
+        branches = node[keyword]
+        matches = sum(schema.accepts(branch, value) for branch in branches)
+        if matches > 1 and keyword == "oneOf":
+            yield Problem(path, f"must fit exactly one of {quote(branches, 400)}, but fits {matches}")
+        elif not matches:
+            yield from _union_faults(schema, branches, value, path)
+
+
+def demanded(schema: Schema, node: Node, value: Any) -> list[Subschema]:
+    """The subschemas that this value must fit as well as the node's own keywords."""
+    parts = list(node.get("allOf", ()))
+    if "$ref" in node:
+        parts.append(schema.targets[node["$ref"]])
+    if "if" in node:
+        parts.append(node.get("then" if schema.accepts(node["if"], value) else "else", True))
+    if isinstance(value, dict):
+        parts += [part for name, part in node.get("dependentSchemas", {}).items() if name in value]
+    return parts
+
+
+def _union_faults(schema: Schema, branches: list[Subschema], value: Any, path: Path) -> Iterator[Any]:
+    fitting = [b for b in branches if b is not False and _may_be_kind(schema, b, value)]
+    if not fitting or (len(fitting) > 1 and not isinstance(value, dict | list)):
+        yield _unexpected(path, _expectation(schema, {"anyOf": branches}), value)
+        return
+    tags = [_tags(schema, branch) for branch in fitting]
+    for name in tags[0] if isinstance(value, dict) and len(fitting) > 1 else ():
+        if all(name in tag for tag in tags) and not any(value.get(name) in tag[name] for tag in tags):
+            choices = f"one of {quote([choice for tag in tags for choice in tag[name]], 600)}"
+            missing = Problem((*path, name), f"required but missing; expected {choices}")
+            yield _unexpected((*path, name), choices, value[name]) if name in value else missing
+            return
+    scores = [_likeness(schema, branch, tag, value) for branch, tag in zip(fitting, tags, strict=True)]
+    best = [branch for branch, score in zip(fitting, scores, strict=True) if score == max(scores)]
+    if len(best) > 1:
+        yield Problem(path, f"fits none of the {len(branches)} allowed forms: {quote(best, 400)}")
+    yield best[0], value, path
+
+
+def _tags(schema: Schema, branch: Subschema) -> dict[str, list[Any]]:
+    """The branch's properties that take only listed values."""
+    return {
+        name: [part["const"]] if "const" in part else part["enum"]
+        for node in schema.alongside([branch], _ALWAYS)
+        for name, child in node.get("properties", {}).items()
+        for part in schema.alongside([child], _ALWAYS)
+        if "const" in part or "enum" in part
+    }
+
+
+def _likeness(schema: Schema, branch: Subschema, tags: dict[str, list[Any]], value: Any) -> tuple[int, int]:
+    if not isinstance(value, dict):
+        return 0, 0
+    listed = {name for node in schema.alongside([branch]) for name in node.get("properties", ())}
+    agreed = sum(1 if value[name] in choices else -1 for name, choices in tags.items() if name in value)
+    return agreed, len(listed & value.keys())
+
+
+def _admits_kind(node: Node, value: Any) -> bool:
+    named = ["number" if name == "integer" else name for name in types_of(node)]
+    return not named or kind_of(value) in named
+
+
+def _may_be_kind(schema: Schema, branch: Subschema, value: Any) -> bool:
+    return all(_admits_kind(node, value) for node in schema.alongside([branch], _ALWAYS))
+
+
+def _expectation(schema: Schema, node: Subschema) -> str:
+    said: list[str] = []
+    for part in schema.alongside([node], _ALWAYS | _UNIONS):
+        if "const" in part or "enum" in part:
+            said.append(quote(part["const"]) if "const" in part else f"one of {quote(part['enum'], 600)}")
+        else:
+            said += types_of(part)
+    return " or ".join(list(dict.fromkeys(said))[:12]) or "a value"
+
+
+def _unexpected(path: Path, expected: str, value: Any) -> Problem:
+    kind = "" if value is None else f"the {kind_of(value)} "
+    return Problem(path, f"expected {expected}, got {kind}{quote(value)}")

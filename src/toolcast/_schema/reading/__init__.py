@@ -1,0 +1,1 @@
+"""Read every spelling of a schema into one form."""

@@ -1,0 +1,290 @@
+"""Turn a schema as written into the one form that everything else works on.
+
+That form is JSON Schema 2020-12 in which each `$ref` is `#` or names a top-level definition, and in
+which there is no `$id`, anchor or unused definition.
+"""
+
+from __future__ import annotations
+
+import re
+from functools import cached_property
+from typing import Any, NoReturn
+
+from toolcast._errors import DefinitionError
+from toolcast._limits import limits
+from toolcast._schema.keywords import (
+    BOUNDS,
+    COUNTS,
+    DEFINITIONS,
+    HOLD_LIST,
+    HOLD_MAP,
+    HOLD_ONE,
+    IN_PLACE,
+    TYPES,
+    Node,
+    Subschema,
+    children,
+    step,
+)
+from toolcast._schema.notes import Note
+from toolcast._schema.patterns import matcher
+from toolcast._schema.problems import quote
+from toolcast._schema.reading.references import Place, References, draft_of
+from toolcast._schema.reading.spellings import allow_null, bare_properties, names_a_type, respell
+from toolcast._schema.schema import Schema
+from toolcast._schema.values import NotJson, checked_copy
+
+_REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
+_ADDRESSING = {*DEFINITIONS, "$schema", "$id", "$anchor", "$dynamicAnchor", "$recursiveAnchor", "$vocabulary"}
+_TEXTS = frozenset({"description", "title", "format"})
+_MOST_DEFINITIONS = 10_000
+
+# The outermost declaration of each dynamic anchor on the way to a node.
+Bindings = tuple[tuple[str, Place], ...]
+
+
+def snapshot(schema: Any) -> Any:
+    """A private copy of a schema as written, known to be JSON and within the limits."""
+    try:
+        # A property costs two levels of JSON: the map, and its own schema.
+        depth = 2 * limits.nesting + 4
+        return checked_copy(schema, max_depth=depth, max_bytes=limits.schema_bytes, size_limit="schema_bytes")
+    except NotJson as error:
+        cause = error.cause.replace(f"{depth} levels", f"{limits.nesting} levels")
+        raise DefinitionError(f"the schema at #{''.join(map(step, error.path[:12]))}: {cause}") from None
+
+
+def read_schema(written: Any) -> Schema:
+    """Read a snapshot. Raises `DefinitionError` with the place and the cause."""
+    if written is None or written is True:
+        written = {}
+    elif written is False:
+        written = {"not": {}}
+    if not isinstance(written, dict):
+        raise DefinitionError(f'a schema is an object such as {{"type": "object", ...}}, not {quote(written)}')
+    return _Reader(written).read()
+
+
+class _Reader:
+    def __init__(self, written: Node) -> None:
+        self.notes: list[Note] = []
+        self.origins: dict[int, str] = {}
+        self.document = written
+        self.container = "definitions" if "definitions" in written and "$defs" not in written else "$defs"
+        self.names: dict[tuple[Any, ...], str] = {}
+        self.targets: dict[str, Subschema] = {}
+        self.unread: list[tuple[str, Place, Bindings]] = []
+
+    @cached_property
+    def references(self) -> References:
+        return References(self.document)
+
+    def read(self) -> Schema:
+        if "properties" not in self.document or self.document.get("type") != "object":
+            self.read_bare_properties()
+        draft = draft_of(self.document, 0)
+        root = self.node(self.document, "", draft, (self.document,), (), 0)
+        assert isinstance(root, dict)
+        while self.unread:
+            reference, place, bindings = self.unread.pop()
+            self.targets[reference] = self.node(place.node, place.pointer, place.draft, (place,), bindings, 0)
+            # A foreign container such as `components` has given up all that is needed of it.
+            home = place.pointer.split("/")[1:2]
+            if home and home[0] not in HOLD_ONE | HOLD_LIST | HOLD_MAP:
+                root.pop(home[0], None)
+        if self.targets:
+            if "#" in self.targets:
+                self.targets["#"] = root
+            if named := {key.rpartition("/")[2]: target for key, target in self.targets.items() if key != "#"}:
+                root[self.container] = named
+            self.refuse_long_chains()
+        # An older draft's name may stay only on what is still written in that draft.
+        declared = self.document.get("$schema") if draft and not self.notes else None
+        return Schema(root, self.targets, notes=self.notes, origins=self.origins, declared_draft=declared)
+
+    def read_bare_properties(self) -> None:
+        try:
+            meant = bare_properties(self.document)
+        except ValueError as error:
+            _refuse(step(error.args[0]), error.args[1])
+        if meant:
+            self.document = meant
+            self.notes.append(Note("", "read as the properties of an object", "the root is a bare map of schemas"))
+
+    def node(self, written: Any, at: str, draft: int, way: tuple[Any, ...], bound: Bindings, depth: int) -> Subschema:
+        """`way` holds the definition being read and each `$id` since: all that a reference can be relative to."""
+        if type(written) is not dict:
+            return self.shorthand(written, at)
+        if depth > limits.nesting:
+            _refuse(at[:200], f"is nested more than {limits.nesting} levels deep (see toolcast.limits.nesting)")
+        node = dict(written)
+        if not _is_plain(node):
+            if "$id" in node or "id" in node:
+                way = (*way, written)
+            draft = draft_of(node, draft) if "$schema" in node else draft
+            try:
+                respell(node, draft, lambda key, did, why: self.notes.append(Note(f"{at}/{key}", did, why)))
+            except ValueError as error:
+                _refuse(f"{at}/{error.args[0]}", error.args[1])
+            for keyword, held in list(node.items()):
+                here = f"{at}/{keyword}" if keyword in written else f"{at}/{_written_as(keyword, written)}"
+                if keyword in HOLD_ONE:
+                    node[keyword] = self.node(held, here, draft, way, bound, depth + 1)
+                elif keyword in HOLD_MAP or keyword in HOLD_LIST:
+                    read = {}
+                    for name, child in _members(keyword, held, here):
+                        read[name] = self.node(child, here + step(name), draft, way, bound, depth + 1)
+                    node[keyword] = read if keyword in HOLD_MAP else list(read.values())
+                elif keyword in _ADDRESSING or (keyword == "id" and draft in (3, 4)):
+                    del node[keyword]
+                else:
+                    _check(node, keyword, here)
+            for keyword in _REFERENCES:
+                if keyword in node:
+                    self.refer(node, keyword, f"{at}/{keyword}", way, bound)
+            if node.pop("nullable", None) is True:
+                self.origins[id(node)] = at
+                node = allow_null(node)
+                self.notes.append(Note(f"{at}/nullable", "read as allowing null", "this is OpenAPI 3.0's spelling"))
+        self.origins[id(node)] = at
+        return node
+
+    def shorthand(self, written: Any, at: str) -> Subschema:
+        if isinstance(written, bool):
+            return written
+        if not names_a_type(written):
+            _refuse(at, f'is {quote(written)}, where a schema such as {{"type": "string"}} belongs')
+        self.notes.append(Note(at, "read as a schema of that type", "a type's name stands where a schema belongs"))
+        return self.node({"type": written}, at, 0, (), (), 0)
+
+    def refer(self, node: Node, keyword: str, at: str, way: tuple[Any, ...], bound: Bindings) -> None:
+        written = node[keyword] if keyword == "$ref" else node.pop(keyword)
+        if not isinstance(written, str):
+            _refuse(at, 'must be a string such as "#/$defs/Name"')
+        places = [stop if isinstance(stop, Place) else self.references.place_of(stop) for stop in way]
+        bases = [place.base for place in places if place]
+        anchors = dict(bound)
+        for base in bases:
+            anchors = self.references.dynamic_anchors.get(base, {}) | anchors
+        try:
+            target = self.references.resolve(written, bases[-1])
+        except LookupError as error:
+            _refuse(at, f"is {quote(written)}, which {error}")
+        anchor = written.partition("#")[2]
+        if keyword != "$ref" and self.references.dynamic_anchors.get(target.base, {}).get(anchor) is target:
+            target = anchors.get(anchor, target)
+        reference = self.name(target, tuple(sorted(anchors.items(), key=lambda pair: pair[0])))
+        if keyword == "$ref" or "$ref" not in node:
+            node["$ref"] = reference
+        else:
+            node["allOf"] = [*node.get("allOf", []), {"$ref": reference}]
+
+    def name(self, target: Place, bound: Bindings) -> str:
+        """A target is read once for each set of dynamic anchors around it, which makes dynamic references plain."""
+        key = (id(target.node), target.pointer, *((name, id(place.node)) for name, place in bound))
+        if key in self.names:
+            return self.names[key]
+        if len(self.names) >= _MOST_DEFINITIONS:
+            _refuse("", f"refers to more than {_MOST_DEFINITIONS:,} definitions; split the tool")
+        reference = "#"
+        if target.node is not self.document or bound:
+            stem = re.sub(r"[^A-Za-z0-9_.-]", "_", target.pointer.rpartition("/")[2]) or "Root"
+            reference = f"#/{self.container}/{stem}"
+            if reference in self.targets:
+                reference += f"_{len(self.names)}"
+            while reference in self.targets:
+                reference += "_"
+            self.unread.append((reference, target, bound))
+        self.names[key] = reference
+        self.targets[reference] = True
+        return reference
+
+    def refuse_long_chains(self) -> None:
+        """The validator follows references for one value on its own stack, and a long chain overflows that."""
+        lengths: dict[int, int] = {}
+
+        def length(node: Subschema, so_far: int) -> int:
+            if not isinstance(node, dict):
+                return 0
+            if id(node) not in lengths and so_far <= 2 * limits.nesting:
+                lengths[id(node)] = 0
+                below = [child for _, child in children(node, IN_PLACE)] + [self.targets.get(node.get("$ref", ""), True)]
+                for child in below:
+                    lengths[id(node)] = max(lengths[id(node)], 1 + length(child, so_far + 1))
+            if so_far + lengths.get(id(node), 0) > 2 * limits.nesting:
+                cause = f"is over {limits.nesting} levels into a chain of references (see toolcast.limits.nesting)"
+                _refuse(self.origins.get(id(node), ""), cause)
+            return lengths[id(node)]
+
+        for target in self.targets.values():
+            length(target, 0)
+
+
+def _is_plain(node: Node) -> bool:
+    """Most nodes are a type and some text, and need no further look."""
+    for keyword, held in node.items():
+        if not (held in TYPES if keyword == "type" else type(held) is str if keyword in _TEXTS else keyword == "default"):
+            return False
+    return True
+
+
+def _written_as(keyword: str, written: Node) -> str:
+    spellings = {"prefixItems": "items", "items": "additionalItems", "dependentSchemas": "dependencies"}
+    return spellings.get(keyword, keyword) if spellings.get(keyword) in written else keyword
+
+
+def _members(keyword: str, held: Any, at: str) -> Any:
+    if keyword in HOLD_LIST:
+        if not isinstance(held, list) or not held:
+            _refuse(at, "must be a list of at least one schema")
+        return enumerate(held)
+    if held == []:  # PHP and Lua write an empty map so.
+        return ()
+    if not isinstance(held, dict):
+        _refuse(at, "must map names to schemas")
+    if keyword == "patternProperties":
+        for pattern in held:
+            _check_pattern(pattern, at)
+    return held.items()
+
+
+def _check(node: Node, keyword: str, at: str) -> None:
+    held = node[keyword]
+    if keyword == "required":
+        if isinstance(held, bool):  # The parent has read it.
+            del node[keyword]
+        else:
+            node[keyword] = _names(held, at)
+    elif keyword == "dependentRequired":
+        if not isinstance(held, dict):
+            _refuse(at, "must map property names to lists of names")
+        node[keyword] = {name: _names(names, at + step(name)) for name, names in held.items()}
+    elif keyword == "pattern":
+        _check_pattern(held, at)
+    elif keyword == "enum" and not isinstance(held, list):
+        _refuse(at, "must be a list of the allowed values")
+    elif keyword == "uniqueItems" and not isinstance(held, bool):
+        _refuse(at, "must be true or false")
+    elif keyword in BOUNDS and (type(held) not in (int, float) or (keyword == "multipleOf" and held <= 0)):
+        _refuse(at, f"must be a {'positive ' * (keyword == 'multipleOf')}number, not {quote(held)}")
+    elif keyword in COUNTS:
+        if type(held) not in (int, float) or held < 0 or held != int(held):
+            _refuse(at, f"must be a whole number, 0 or more, not {quote(held)}")
+        node[keyword] = int(held)
+
+
+def _names(held: Any, at: str) -> list[str]:
+    if not isinstance(held, list) or not all(type(name) is str for name in held):
+        _refuse(at, f"must be a list of property names, not {quote(held)}")
+    return list(dict.fromkeys(held))
+
+
+def _check_pattern(pattern: Any, at: str) -> None:
+    try:
+        matcher(pattern)
+    except (TypeError, ValueError):
+        _refuse(at, f"has {quote(pattern)}, which is not a regular expression; correct or remove it")
+
+
+def _refuse(at: str, cause: str) -> NoReturn:
+    raise DefinitionError(f"the schema at #{at} {cause}") from None

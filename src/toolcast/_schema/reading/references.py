@@ -1,0 +1,111 @@
+"""Find what a `$ref` points to, by pointer, `$id` or anchor, without the network or the disk."""
+
+from __future__ import annotations
+
+import re
+from typing import Any, NamedTuple
+from urllib.parse import unquote, urldefrag, urljoin
+
+from toolcast._schema.keywords import DEFINITIONS, HOLD_LIST, HOLD_MAP, HOLD_ONE, Node, step
+
+_MAPS = HOLD_MAP | {*DEFINITIONS, "dependencies"}
+_ONE_OR_MANY = HOLD_ONE | HOLD_LIST | {"additionalItems"}
+_DRAFT = re.compile(r"json-schema\.org/draft(?:-0|/)(\d+)")
+_METASCHEMA = re.compile(r"https?://json-schema\.org/draft")
+_ROOT_URI = "https://schema.invalid/root"
+
+
+def draft_of(node: Node, inherited: int) -> int:
+    """3, 4, 6, 7, 2019 or 2020 as the node declares; 0 where nothing is declared."""
+    declared = _DRAFT.search(str(node.get("$schema", "")))
+    return int(declared[1]) if declared else inherited
+
+
+class Place(NamedTuple):
+    node: Any
+    pointer: str
+    base: str
+    draft: int
+
+
+class References:
+    """An index of one document's resources and anchors."""
+
+    def __init__(self, document: Node) -> None:
+        self._places: dict[int, Place] = {}
+        self._by_uri: dict[str, Place] = {}
+        self.dynamic_anchors: dict[str, dict[str, Place]] = {}
+        self._index(Place(document, "", _ROOT_URI, 0))
+
+    def place_of(self, node: Node) -> Place | None:
+        return self._places.get(id(node))
+
+    def resolve(self, reference: str, base: str) -> Place:
+        """Raises `LookupError` with the cause."""
+        uri, fragment = _join(base, reference)
+        if uri not in self._by_uri and _METASCHEMA.match(uri):
+            self._index_metaschema(uri)
+        if uri not in self._by_uri:
+            raise LookupError("points outside the schema, and nothing is ever fetched; copy its target into $defs")
+        fragment = unquote(fragment)
+        if fragment and not fragment.startswith("/"):
+            if found := self._by_uri.get(f"{uri}#{fragment}"):
+                return found
+            raise LookupError("names an anchor that the schema does not declare; add it or correct the reference")
+        place = self._by_uri[uri]
+        for token in fragment.split("/")[1:]:
+            name = token.replace("~1", "/").replace("~0", "~")
+            try:
+                node = place.node[int(name) if isinstance(place.node, list) else name]
+            except (LookupError, TypeError, ValueError):
+                raise LookupError(f"finds no {name!r} in #{place.pointer}; add it or correct the reference") from None
+            place = self._places.get(id(node)) or place._replace(node=node, pointer=f"{place.pointer}/{token}")
+        return place
+
+    def _index(self, start: Place) -> None:
+        pending = [start]
+        while pending:
+            node, pointer, base, draft = pending.pop()
+            if not isinstance(node, dict) or id(node) in self._places:
+                continue
+            draft = draft_of(node, draft)
+            own_id = node.get("id" if draft in (3, 4) else "$id")
+            anchors = [node.get("$anchor"), node.get("$dynamicAnchor")]
+            if isinstance(own_id, str) and not (0 < draft <= 7 and "$ref" in node and node is not start.node):
+                base, anchor = _join(base, own_id)
+                anchors.append(anchor)
+            place = self._places[id(node)] = Place(node, pointer, base, draft)
+            self._by_uri.setdefault(base, place)
+            for name in anchors:
+                if name and isinstance(name, str):
+                    self._by_uri.setdefault(f"{base}#{name}", place)
+            if isinstance(node.get("$dynamicAnchor"), str) or node.get("$recursiveAnchor") is True:
+                self.dynamic_anchors.setdefault(base, {})[node.get("$dynamicAnchor", "")] = place
+            for keyword, held in node.items():
+                if keyword in _MAPS and isinstance(held, dict):
+                    below = [(step(name), child) for name, child in held.items()]
+                elif keyword in _ONE_OR_MANY:
+                    below = [(step(i), child) for i, child in enumerate(held)] if type(held) is list else [("", held)]
+                else:
+                    continue
+                pending += [Place(child, f"{pointer}/{keyword}{tail}", base, draft) for tail, child in below]
+
+    def _index_metaschema(self, uri: str) -> None:
+        """The validator ships the metaschemas, so a parameter can be a schema itself."""
+        import jsonschema_rs
+
+        try:
+            bundled = jsonschema_rs.bundle({"$ref": uri}, offline=True)
+        except (ValueError, jsonschema_rs.ReferencingError):
+            return
+        for own_uri, document in bundled.get("$defs", {}).items():
+            self._index(Place(document, "", own_uri, 0))
+
+
+def _join(base: str, reference: str) -> tuple[str, str]:
+    if reference.startswith("#") or not reference:
+        return base, reference[1:]
+    try:
+        return urldefrag(urljoin(base, reference))
+    except ValueError:
+        return reference, ""

@@ -1,0 +1,224 @@
+"""Other people's spellings of one node, each rewritten as JSON Schema 2020-12 spells it.
+
+Every function here takes a node that it may change, and `say`, which records what it did.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+from toolcast._schema.keywords import ANNOTATIONS, BOUNDS, CONSTRAINTS, COUNTS, DEFINITIONS, HOLD_ONE, TYPES, Node
+from toolcast._schema.values import compact
+
+Say = Callable[[str, str, str], None]  # keyword, what was done, why
+
+_TYPE_NAMES = {name: name for name in TYPES} | {
+    "dict": "object",
+    "list": "array",
+    "tuple": "array",
+    "float": "number",
+    "double": "number",
+    "int": "integer",
+    "long": "integer",
+    "str": "string",
+    "bool": "boolean",
+    "none": "null",
+    "any": "any",
+    "type_unspecified": "any",
+}
+_SDK_NAMES = {
+    "any_of": "anyOf",
+    "additional_properties": "additionalProperties",
+    "property_ordering": "propertyOrdering",
+    "ref": "$ref",
+} | {f"{end}_{what.lower()}": end + what for end in ("min", "max") for what in ("Items", "Length", "Properties")}
+_FIRST_DRAFT = {
+    **dict.fromkeys(("const", "contains", "propertyNames"), 6),
+    **dict.fromkeys(("if", "then", "else"), 7),
+    **dict.fromkeys(("dependentRequired", "dependentSchemas", "minContains", "maxContains"), 2019),
+    **dict.fromkeys(("unevaluatedItems", "unevaluatedProperties"), 2019),
+    "prefixItems": 2020,
+}
+_ANNOTATION_TYPES = {
+    **dict.fromkeys(("description", "title", "format", "contentEncoding", "contentMediaType", "$comment"), str),
+    **dict.fromkeys(("deprecated", "readOnly", "writeOnly"), bool),
+    "examples": list,
+}
+_KEYWORDS = CONSTRAINTS | ANNOTATIONS | {*DEFINITIONS, "defs", "id", "dependencies", "additionalItems", "nullable"}
+
+
+def respell(node: Node, draft: int, say: Say) -> None:
+    """Raises `ValueError(keyword, cause)` for what has no reading."""
+    _sdk_fields(node, say)
+    _odd_annotations(node, say)
+    if draft:
+        _ignored_by_draft(node, draft, say)
+    if "type" in node:
+        _type_names(node, say)
+    _boolean_bounds(node, say)
+    _numbers_as_text(node, say)
+    _tuple_items(node, say)
+    if "dependencies" in node:
+        _dependencies(node, say)
+    if isinstance(node.get("properties"), dict):
+        _misplaced_in_properties(node, say)
+        _required_flags(node, say)
+
+
+def names_a_type(value: Any) -> bool:
+    return isinstance(value, str) and value.lower() in _TYPE_NAMES
+
+
+def allow_null(node: Node) -> Node:
+    """OpenAPI 3.0's `nullable: true`, for a node that is already read."""
+    if node.keys() & {"$ref", "allOf", "anyOf", "oneOf", "not", "const"}:
+        said = {key: node.pop(key) for key in ("title", "description", "default") if key in node}
+        branches = node["anyOf"] if node.keys() == {"anyOf"} else [node]
+        return {"anyOf": [*branches, {"type": "null"}], **said}
+    if "type" in node:
+        named = node["type"] if isinstance(node["type"], list) else [node["type"]]
+        node["type"] = named if "null" in named else [*named, "null"]
+    if "enum" in node and None not in node["enum"]:
+        node["enum"] = [*node["enum"], None]
+    return node
+
+
+def bare_properties(root: Node) -> Node | None:
+    """The schema meant by a root that is only a map of properties; None for any other root."""
+    members = {name: held for name, held in root.items() if not name.startswith(("$", "x-"))}
+    if isinstance(members.get("required"), list):
+        del members["required"]
+    strangers = [name for name in members if name not in _KEYWORDS]
+    misused = [name for name in members if name in _KEYWORDS - HOLD_ONE - {"default", "const", "example"}]
+    if all(_describes_a_value(held) for held in members.values()) and (strangers or misused):
+        return {"type": "object", "properties": members} | {key: root[key] for key in root if key not in members}
+    if strangers and all(names_a_type(held) for held in members.values()) and "type" not in members:
+        return {"type": "object", "properties": members}
+    if strangers and root.keys().isdisjoint(_KEYWORDS | {"$schema", "$id"}):
+        example = compact({"type": "object", "properties": {strangers[0]: {"type": "string"}}})
+        raise ValueError(strangers[0], f"is neither a keyword nor a property's schema; write it like {example}")
+    return None
+
+
+def _describes_a_value(held: Any) -> bool:
+    """True for a schema, and false for a map of schemas whose names happen to be keywords."""
+    return isinstance(held, dict) and any(
+        not isinstance(held[key], dict) for key in held.keys() & {"type", "description", "$ref", "enum", "anyOf"}
+    )
+
+
+def _sdk_fields(node: Node, say: Say) -> None:
+    for key in [key for key, held in node.items() if held is None and key not in ("default", "const")]:
+        del node[key]
+    for key in [key for key in node if key in _SDK_NAMES and _SDK_NAMES[key] not in node]:
+        if key != "ref" or str(node[key]).startswith("#/defs/"):
+            node[_SDK_NAMES[key]] = node.pop(key)
+            say(key, f"read as {_SDK_NAMES[key]}", "this is Gemini's spelling")
+
+
+def _move_to_description(node: Node, key: str) -> None:
+    said = f"{key}: {compact(node.pop(key))}"
+    node["description"] = f"{node['description']} ({said})" if node.get("description") else said
+
+
+def _odd_annotations(node: Node, say: Say) -> None:
+    for key, expected in _ANNOTATION_TYPES.items():
+        if key in node and not isinstance(node[key], expected):
+            _move_to_description(node, key)
+            say(key, "kept as text in the description", f"{key} must be a {expected.__name__}")
+
+
+def _ignored_by_draft(node: Node, draft: int, say: Say) -> None:
+    for key in [key for key in node if _FIRST_DRAFT.get(key, 0) > draft]:
+        _move_to_description(node, key)
+        say(key, "kept as text in the description, and not enforced", f"the declared draft {draft} has no {key}")
+    if draft <= 7 and "$ref" in node:
+        for key in [key for key in node if key != "$ref" and (key in CONSTRAINTS or key == "dependencies")]:
+            del node[key]
+            say(key, "ignored", f"in the declared draft {draft}, nothing beside $ref applies")
+
+
+def _type_names(node: Node, say: Say) -> None:
+    written = node["type"]
+    names = written if isinstance(written, list) else [written]
+    if not names or not all(map(names_a_type, names)):
+        raise ValueError("type", f"is {compact(written)[:80]}, which is no type; use one of {', '.join(TYPES)}")
+    read = list(dict.fromkeys(_TYPE_NAMES[name.lower()] for name in names))
+    if read == names and "any" not in read:
+        return
+    if "any" in read:
+        del node["type"]
+    else:
+        node["type"] = read if isinstance(written, list) else read[0]
+    say("type", f"read as {' or '.join(read)}", f"{compact(written)} is not JSON Schema's spelling")
+
+
+def _boolean_bounds(node: Node, say: Say) -> None:
+    for flag, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
+        if isinstance(node.get(flag), bool):
+            if node.pop(flag) and bound in node:
+                node[flag] = node.pop(bound)
+            say(flag, f"merged with {bound}", "a true or false here is draft 4's spelling")
+
+
+def _numbers_as_text(node: Node, say: Say) -> None:
+    """Gemini writes its 64-bit counts, and the members of a numeric enum, as strings."""
+    for key in node.keys() & (BOUNDS | COUNTS):
+        if isinstance(node[key], str):
+            node[key] = _number(node[key])
+            say(key, "read as a number", "it is written as text")
+    numeric = node.get("format") == "enum" and node.get("type") in ("integer", "number")
+    if numeric and isinstance(node.get("enum"), list):
+        node["enum"] = [_number(member) for member in node["enum"]]
+        del node["format"]
+        say("enum", "read as numbers", "Gemini writes the members of a numeric enum as text")
+
+
+def _number(text: Any) -> Any:
+    try:
+        number = json.loads(text, parse_constant=str)
+    except (TypeError, ValueError, RecursionError):
+        return text
+    return number if type(number) in (int, float) and abs(number) < 1e308 else text
+
+
+def _tuple_items(node: Node, say: Say) -> None:
+    rest = node.pop("additionalItems", None)
+    if isinstance(node.get("items"), list):
+        if listed := node.pop("items"):
+            node["prefixItems"] = listed
+        if rest is not None:
+            node["items"] = rest
+        say("items", "read as prefixItems", "a list here is the spelling of drafts before 2020-12")
+
+
+def _dependencies(node: Node, say: Say) -> None:
+    dependencies = node.pop("dependencies")
+    if not isinstance(dependencies, dict):
+        raise ValueError("dependencies", "must map property names to lists of names or to schemas")
+    for name, held in dependencies.items():
+        held = [held] if isinstance(held, str) else held
+        keyword = "dependentRequired" if isinstance(held, list) else "dependentSchemas"
+        node[keyword] = {**node.get(keyword, {}), name: held}
+    say("dependencies", "read as dependentRequired and dependentSchemas", "2019-09 split the keyword")
+
+
+def _misplaced_in_properties(node: Node, say: Say) -> None:
+    inner = node["properties"]
+    if inner.get("type") == "object" and isinstance(inner.get("properties"), dict):
+        node.update({key: held for key, held in inner.items() if key != "$schema"})
+        say("properties", "read as the schema itself", "it holds a whole object schema, not a map of properties")
+    elif isinstance(inner.get("required"), list) and "required" not in node:
+        node["properties"] = {name: held for name, held in inner.items() if name != "required"}
+        node["required"] = inner["required"]
+        say("properties/required", "moved out of properties", "a list of names is not a property's schema")
+
+
+def _required_flags(node: Node, say: Say) -> None:
+    flagged = [name for name, held in node["properties"].items() if type(held) is dict and held.get("required") is True]
+    if flagged:
+        listed = node.get("required")
+        node["required"] = [*listed, *flagged] if isinstance(listed, list) else flagged
+        say("properties", f"{', '.join(flagged)} listed as required", "required: true is draft 3's spelling")

@@ -1,0 +1,99 @@
+"""A schema in the one form, and the questions that can be put to it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from toolcast._errors import DefinitionError
+from toolcast._schema.keywords import DEFINITIONS, IN_PLACE, Node, Subschema, children, descendants
+from toolcast._schema.notes import Note
+from toolcast._schema.patterns import matcher
+
+_MAY_APPLY = IN_PLACE - {"not"}
+
+
+@dataclass(eq=False)
+class Schema:
+    root: Node
+    targets: Mapping[str, Subschema]
+    """What each `$ref` in the schema points to."""
+    notes: Sequence[Note] = ()
+    origins: Mapping[int, str] = field(default_factory=dict)
+    """For the id of each node, its JSON pointer in the schema as written."""
+    declared_draft: str | None = None
+    _validators: dict[int | str, tuple[Any, Node]] = field(default_factory=dict, repr=False)
+
+    @cached_property
+    def is_valid(self) -> Callable[[Any], bool]:
+        """Takes only values that have been through `checked_copy` or `parse_arguments`."""
+        return compile_validator(self.root).is_valid  # type: ignore[no-any-return]
+
+    def accepts(self, node: Subschema, value: Any) -> bool:
+        """Whether a value is valid under one part of this schema."""
+        if isinstance(node, bool):
+            return node
+        if node is self.root:
+            return self.is_valid(value)
+        key = node["$ref"] if node.keys() == {"$ref"} else id(node)
+        if key not in self._validators:
+            self._validators[key] = (compile_validator(self._standing_alone(node)), node)
+        return bool(self._validators[key][0].is_valid(value))
+
+    def _standing_alone(self, node: Node) -> Node:
+        if not any("$ref" in part for part in descendants(node)):
+            return node
+        whole = {**self.root, "$id": "urn:toolcast:whole", "$defs": {**self.root.get("$defs", {}), "!part": node}}
+        return {"$ref": "urn:toolcast:whole#/$defs/!part", "$defs": {"whole": whole}}
+
+    def alongside(self, nodes: Iterable[Subschema], through: frozenset[str] = _MAY_APPLY) -> list[Node]:
+        """The nodes, and all that their references and combinators may bring to the same value."""
+        found: dict[int, Node] = {}
+        pending = list(nodes)[::-1]
+        while pending:
+            node = pending.pop()
+            if isinstance(node, dict) and id(node) not in found:
+                found[id(node)] = node
+                pending += reversed([child for _, child in children(node, through)])
+                if "$ref" in node:
+                    pending.append(self.targets[node["$ref"]])
+        return list(found.values())
+
+
+def wrap_standard(root: Node) -> Schema:
+    """A `Schema` for what is in the one form already."""
+    targets = {f"#/{key}/{name}": node for key in DEFINITIONS for name, node in root.get(key, {}).items()}
+    return Schema(root, {**targets, "#": root})
+
+
+def member_schemas(node: Node, name: str | int) -> Iterator[Subschema]:
+    """What the node's own keywords demand of one member of an object or array."""
+    if isinstance(name, int):
+        listed = node.get("prefixItems", ())
+        if name < len(listed):
+            yield listed[name]
+        elif "items" in node:
+            yield node["items"]
+        return
+    found = [schema for pattern, schema in node.get("patternProperties", {}).items() if matcher(pattern)(name)]
+    if name in node.get("properties", ()):
+        yield node["properties"][name]
+    elif not found and "additionalProperties" in node:
+        yield node["additionalProperties"]
+    yield from found
+
+
+def members_of(value: Any) -> Iterable[tuple[Any, Any]]:
+    return value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
+
+
+def compile_validator(node: Node) -> Any:
+    import jsonschema_rs
+
+    try:
+        # Without `offline`, a reference would be fetched from the network or the disk.
+        return jsonschema_rs.Draft202012Validator(node, validate_formats=False, offline=True)
+    except (ValueError, jsonschema_rs.ReferencingError) as error:
+        raise DefinitionError(f"the schema cannot be used: {getattr(error, 'message', error)}") from None

@@ -1,0 +1,86 @@
+"""Run one handler: off the event loop if it blocks, under its timeout, and again if it may be retried."""
+
+from __future__ import annotations
+
+import asyncio
+import contextvars
+import inspect
+import random
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import TYPE_CHECKING, Any
+
+from toolcast._errors import ToolError
+from toolcast._tools.handlers import Arguments
+
+if TYPE_CHECKING:
+    from toolcast._tools.tool import Tool
+
+_LONGEST_DELAY = 30.0
+
+
+class TimedOut(ToolError, TimeoutError):
+    pass
+
+
+async def invoke(tool: Tool[..., Any], bind: Callable[[], Arguments], arguments: Arguments) -> Any:
+    """`bind` makes fresh arguments for a retry, since a handler may have changed the last ones."""
+    options = tool._options
+    for attempt in range(options.retries):
+        try:
+            return await _attempt(tool, arguments)
+        except TimedOut:
+            if not tool._is_async:
+                raise  # Its thread is still at work, and a retry would run beside it.
+        except ToolError:
+            raise  # It is an answer for the model, not a failure.
+        except Exception:
+            pass
+        await asyncio.sleep(min(options.retry_delay * 2 ** min(attempt, 20), _LONGEST_DELAY) * random.uniform(0.75, 1))
+        arguments = bind()
+    return await _attempt(tool, arguments)
+
+
+async def _attempt(tool: Tool[..., Any], arguments: Arguments) -> Any:
+    seconds = tool._options.timeout
+    if seconds is None:
+        return await call_anything(tool._handler, arguments, on_loop=tool._is_async)
+    try:
+        async with asyncio.timeout(seconds) as deadline:
+            return await call_anything(tool._handler, arguments, on_loop=tool._is_async)
+    except TimeoutError:
+        if not deadline.expired():
+            raise
+        raise TimedOut(f"{tool.name} timed out after {seconds:g} s. The work may still finish or have taken effect.") from None
+
+
+async def call_anything(fn: Callable[..., Any], arguments: Arguments, *, on_loop: bool) -> Any:
+    """The value of a function of any kind. What a generator yields is gathered into a list."""
+    args, kwargs = arguments
+    if on_loop:
+        return await fn(*args, **kwargs)
+    value = await _in_thread(fn, arguments)
+    if inspect.isasyncgen(value):
+        return [item async for item in value]
+    return await value if inspect.isawaitable(value) else value
+
+
+async def _in_thread(fn: Callable[..., Any], arguments: Arguments) -> Any:
+    """A daemon thread of its own, since a handler that hangs in a shared pool would hold up others, and the exit."""
+    outcome: Future[tuple[Any, BaseException | None]] = Future()
+
+    def work() -> None:
+        if not outcome.set_running_or_notify_cancel():
+            return
+        try:
+            value = fn(*arguments[0], **arguments[1])
+            outcome.set_result((list(value) if inspect.isgenerator(value) else value, None))
+        except BaseException as error:  # A future cannot hold every exception, StopIteration for one.
+            outcome.set_result((None, error))
+
+    threading.Thread(target=contextvars.copy_context().run, args=(work,), name="toolcast-handler", daemon=True).start()
+    value, error = await asyncio.wrap_future(outcome)
+    if error is not None:
+        raise error
+    return value

@@ -1,0 +1,56 @@
+"""How a tool's calls are run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, TypedDict
+
+from toolcast._errors import DefinitionError
+from toolcast._schema.problems import suggest
+
+
+class ToolOptions(TypedDict, total=False):
+    timeout: float | None
+    retries: int
+    retry_delay: float
+    needs_approval: bool | Callable[..., Any]
+    expose_errors: bool
+    max_result_chars: int | None
+    output_schema: Mapping[str, Any] | None
+    annotations: Mapping[str, Any]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Options:
+    timeout: float | None = None
+    retries: int = 0
+    retry_delay: float = 0.5
+    needs_approval: bool | Callable[..., Any] = False
+    expose_errors: bool = False
+    max_result_chars: int | None = None
+    output_schema: Mapping[str, Any] | None = None
+    annotations: Mapping[str, Any] = field(default_factory=dict)
+
+    def changed(self, tool_name: str, changes: Mapping[str, Any]) -> Options:
+        for name, value in changes.items():
+            if name not in _RULES:
+                known = suggest(name, [option.name for option in fields(self)])
+                raise DefinitionError(f"tool {tool_name!r} has no option {name!r}. {known}")
+            wanted, holds = _RULES[name]
+            if not holds(value):
+                raise DefinitionError(f"tool {tool_name!r}: {name} must be {wanted}, not {value!r:.80}")
+        return replace(self, **changes) if changes else self
+
+
+_RULES: dict[str, tuple[str, Callable[[Any], bool]]] = {
+    "timeout": ("seconds above 0, or None", lambda v: v is None or (type(v) in (int, float) and v > 0)),
+    "retries": ("a whole number, 0 or more", lambda v: type(v) is int and v >= 0),
+    "retry_delay": ("seconds, 0 or more", lambda v: type(v) in (int, float) and v >= 0),
+    "needs_approval": ("True, False or a predicate", lambda v: isinstance(v, bool) or callable(v)),
+    "expose_errors": ("True or False", lambda v: isinstance(v, bool)),
+    "max_result_chars": ("a whole number above 0, or None", lambda v: v is None or (type(v) is int and v > 0)),
+    "output_schema": ("a JSON Schema, or None", lambda v: v is None or isinstance(v, Mapping)),
+    "annotations": ("a mapping", lambda v: isinstance(v, Mapping)),
+}
+DEFAULT_OPTIONS = Options()

@@ -1,0 +1,127 @@
+"""A declaration, a handler and options."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from copy import copy, deepcopy
+from types import MethodType
+from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, Unpack, overload
+
+from toolcast._errors import DefinitionError
+from toolcast._messages.declaration import FunctionDeclaration
+from toolcast._tools.handlers import Binding, OneValue, as_given, filling_defaults, is_async
+from toolcast._tools.options import DEFAULT_OPTIONS, ToolOptions
+
+P = ParamSpec("P")
+Q = ParamSpec("Q")
+R = TypeVar("R", covariant=True)
+
+
+class Tool(Generic[P, R]):
+    """Something that a model can call. Calling it from Python calls its handler directly.
+
+    The handler given here gets the validated arguments as one value. Without one, calls wait for the
+    caller to supply their results.
+    """
+
+    def __init__(
+        self,
+        declaration: FunctionDeclaration,
+        handler: Callable[P, R] | None = None,
+        **options: Unpack[ToolOptions],
+    ) -> None:
+        if not isinstance(declaration, FunctionDeclaration):
+            raise DefinitionError(
+                f"Tool takes a FunctionDeclaration, not a {type(declaration).__name__}; "
+                "use tool(function) for a function and Tool.from_dict for a dict"
+            )
+        self._set_up(declaration, handler, OneValue.of(handler, filling_defaults(declaration._parameters)), options)
+
+    @classmethod
+    def _of(
+        cls, declaration: FunctionDeclaration, handler: Any, binding: Binding, options: Mapping[str, Any]
+    ) -> Tool[..., Any]:
+        made: Tool[..., Any] = Tool.__new__(Tool)
+        made._set_up(declaration, handler, binding, options)
+        return made
+
+    def _set_up(self, declaration: FunctionDeclaration, handler: Any, binding: Binding, options: Mapping[str, Any]) -> None:
+        self._declaration = declaration
+        self._handler = handler
+        self._is_async = is_async(handler)
+        self._binding = binding
+        self._options = DEFAULT_OPTIONS
+        self._predicate_binding: OneValue | None = None
+        self._read_output_schema: Callable[[], dict[str, Any] | None] = lambda: None
+        self._binds_to: str | None = None  # "instance" or "class", for a method that is not bound yet.
+        self._alias: str | None = None  # The name at its source, where that is not legal.
+        code = getattr(handler, "__code__", None)
+        self._source = f"{code.co_filename}:{code.co_firstlineno}" if code else "a declaration"
+        self._change_options(options)
+
+    def _change_options(self, changes: Mapping[str, Any]) -> None:
+        self._options = self._options.changed(self.name, changes)
+        if callable(predicate := changes.get("needs_approval")):
+            self._predicate_binding = OneValue.of(predicate, as_given)
+
+    @staticmethod
+    def from_dict(definition: Mapping[str, Any]) -> Tool[..., Any]:
+        """Read a `ToolType`, or one tool in any provider's shape."""
+        from toolcast._tools.importing import read_tool
+
+        return read_tool(definition)
+
+    @property
+    def name(self) -> str:
+        return self._declaration.name
+
+    @property
+    def description(self) -> str:
+        return self._declaration.description
+
+    @property
+    def output_schema(self) -> dict[str, Any] | None:
+        """The JSON Schema of the result: as given, or else from the return annotation."""
+        given = self._options.output_schema
+        return self._read_output_schema() if given is None else deepcopy(dict(given))
+
+    @property
+    def annotations(self) -> dict[str, Any]:
+        """Hints for hosts, under MCP's names such as `readOnlyHint`. toolcast acts on none of them."""
+        return dict(self._options.annotations)
+
+    def get_declaration(self) -> FunctionDeclaration:
+        return self._declaration
+
+    def with_options(self, **options: Unpack[ToolOptions]) -> Self:
+        """A copy with these options changed."""
+        changed = copy(self)
+        changed._change_options(options)
+        return changed
+
+    def _renamed(self, name: str, alias: str | None) -> Self:
+        renamed = copy(self)
+        renamed._declaration = FunctionDeclaration._of(name, self.description, self._declaration._parameters)
+        renamed._alias = alias
+        return renamed
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        if self._handler is None:
+            raise DefinitionError(f"tool {self.name!r} has no handler to call")
+        return self._handler(*args, **kwargs)  # type: ignore[no-any-return]
+
+    @overload
+    def __get__(self, instance: None, owner: type) -> Self: ...
+    @overload
+    def __get__(self: Tool[Concatenate[Any, Q], R], instance: object, owner: type | None = None) -> Tool[Q, R]: ...
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        target = owner if self._binds_to == "class" else instance
+        if self._binds_to is None or target is None:
+            return self
+        bound = copy(self)
+        bound._handler = bound.__dict__["__wrapped__"] = MethodType(self._handler, target)
+        bound._binds_to = None
+        return bound
+
+    def __repr__(self) -> str:
+        return f"<Tool {self.name}>"

@@ -1,0 +1,114 @@
+"""Tools that are offered together."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, Unpack
+
+from toolcast._blocking import blocking
+from toolcast._errors import DefinitionError
+from toolcast._messages.declaration import LEGAL_NAME, FunctionDeclaration
+from toolcast._messages.message import ToolCall, new_call_id
+from toolcast._messages.result import ToolResult
+from toolcast._schema.problems import suggest
+from toolcast._tools.defining import tool as tool_of
+from toolcast._tools.options import ToolOptions
+from toolcast._tools.tool import Tool
+
+
+class Toolset:
+    """An immutable, ordered set of tools, from tools, functions, declarations, dicts and other toolsets."""
+
+    def __init__(self, items: Iterable[Item] = ()) -> None:
+        self._tools = tuple(_tools_of(items))
+        self._by_name: dict[str, Tool[..., Any]] = {}
+        for position, tool in enumerate(self._tools):
+            if tool._binds_to:
+                raise DefinitionError(f"tool {tool.name!r} is a method; take it from an instance, not from the class")
+            for name in (tool.name, tool._alias) if tool._alias else (tool.name,):
+                if first := self._by_name.get(name):
+                    raise DefinitionError(
+                        f"two tools are named {tool._alias or name!r}: item {self._tools.index(first)} from "
+                        f"{first._source}, and item {position} from {tool._source}; "
+                        "rename one, or give each source a prefix with Toolset.prefixed()"
+                    )
+                self._by_name[name] = tool
+
+    def __iter__(self) -> Iterator[Tool[..., Any]]:
+        return iter(self._tools)
+
+    def __len__(self) -> int:
+        return len(self._tools)
+
+    def __contains__(self, item: object) -> bool:
+        return item in self._by_name if isinstance(item, str) else item in self._tools
+
+    def __getitem__(self, name: str) -> Tool[..., Any]:
+        if name not in self._by_name:
+            raise KeyError(f"no tool is named {name!r}. {suggest(str(name), self._by_name)}")
+        return self._by_name[name]
+
+    def __repr__(self) -> str:
+        names = [tool.name for tool in self._tools[:8]] + ["..."] * (len(self) > 8)
+        return f"<Toolset of {len(self)}: {', '.join(names)}>"
+
+    def _find(self, name: str) -> Tool[..., Any] | None:
+        return self._by_name.get(name)
+
+    def prefixed(self, prefix: str) -> Toolset:
+        """The same tools, named `prefix_name`. A prefix that ends in `_` or `-` gets no second separator."""
+        if not LEGAL_NAME.fullmatch(prefix):
+            raise DefinitionError(f"the prefix {prefix!r} must be letters, digits, _ and - only")
+        prefix += "" if prefix.endswith(("_", "-")) else "_"
+        return Toolset(tool._renamed(prefix + tool.name, tool._alias and prefix + tool._alias) for tool in self)
+
+    def filtered(self, keep: Callable[[Tool[..., Any]], object]) -> Toolset:
+        return Toolset(filter(keep, self))
+
+    def with_options(self, **options: Unpack[ToolOptions]) -> Toolset:
+        """The same tools, each with these options changed."""
+        return Toolset(tool.with_options(**options) for tool in self)
+
+    async def call(
+        self,
+        name: str,
+        arguments: Any = None,
+        *,
+        context: Any = None,
+        call_id: str | None = None,
+        decisions: Mapping[str, bool] | None = None,
+    ) -> ToolResult:
+        """Run one tool as a model would, from JSON text or a mapping. A failure is a result, never an exception."""
+        from toolcast._tools.running import Runner, failure
+
+        call = ToolCall(call_id or new_call_id(), name, arguments)
+        result = await Runner(self, context, decisions).answer(call)
+        if result is None:
+            cause = "has no handler" if self[name]._handler is None else "needs approval"
+            return failure(call, f"{name} {cause}, and was not run.")
+        return result
+
+    call_sync = blocking(call)
+
+
+Item = Tool[..., Any] | Callable[..., Any] | FunctionDeclaration | Mapping[str, Any] | Toolset
+
+
+def _tools_of(items: Any) -> Iterator[Tool[..., Any]]:
+    single = isinstance(items, FunctionDeclaration | Mapping | str) or not isinstance(items, Iterable)
+    for position, item in enumerate([items] if single else items):
+        if isinstance(item, Tool):
+            yield item
+        elif isinstance(item, Toolset | list | tuple):
+            yield from _tools_of(item)
+        elif isinstance(item, FunctionDeclaration):
+            yield Tool(item)
+        elif isinstance(item, Mapping):
+            yield Tool.from_dict(item)
+        elif callable(item):
+            yield tool_of(item)
+        else:
+            raise DefinitionError(
+                f"item {position} is {item!r:.80}, not a tool, function, declaration, dict or toolset"
+                + "; read a file with load_tools" * isinstance(item, str)
+            )
