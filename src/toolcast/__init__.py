@@ -1,7 +1,10 @@
 """Define an LLM tool once, and it works on every model."""
 
 from toolcast._errors import DefinitionError, InvalidArguments, ProviderError, ToolcastError, ToolError
+from toolcast._gateway.gateway import Gateway
+from toolcast._gateway.model import Model
 from toolcast._limits import limits
+from toolcast._loading.sources import load_tools
 from toolcast._messages.declaration import FunctionDeclaration
 from toolcast._messages.image import Image
 from toolcast._messages.message import Message, ToolCall
@@ -13,3 +16,32 @@ from toolcast._tools.context import ToolContext
 from toolcast._tools.defining import build_function_declaration, create_tool, tool
 from toolcast._tools.tool import Tool
 from toolcast._tools.toolset import Toolset
+
+__all__ = [
+    "DefinitionError",
+    "FunctionDeclaration",
+    "Gateway",
+    "Image",
+    "InvalidArguments",
+    "JSONSchema",
+    "Message",
+    "Model",
+    "ProviderError",
+    "Reply",
+    "Run",
+    "Tool",
+    "ToolCall",
+    "ToolContext",
+    "ToolError",
+    "ToolResult",
+    "ToolType",
+    "ToolcastError",
+    "Toolset",
+    "Type",
+    "Usage",
+    "build_function_declaration",
+    "create_tool",
+    "limits",
+    "load_tools",
+    "tool",
+]

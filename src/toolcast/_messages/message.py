@@ -57,11 +57,13 @@ class Message:
         reasoning: str = "",
     ) -> None:
         if role not in ("system", "user", "assistant"):
-            raise DefinitionError(f"a Message's role is system, user or assistant, not {role!r}; a tool gives a ToolResult")
+            raise DefinitionError(
+                f"a Message's role is system, user or assistant, not {role!r}; a tool gives a ToolResult"
+            )
         if tool_calls and role != "assistant":
             raise DefinitionError(f"only an assistant's Message has tool_calls, not a {role}'s")
         if not isinstance(content, str):
-            content = tuple(content) if isinstance(content, list | tuple) else (content,)  # type: ignore[assignment]
+            content = tuple(content) if isinstance(content, Sequence) else (content,)
             if not all(isinstance(part, str | Image) for part in content):
                 raise DefinitionError("a Message's content is text, or a list of text and Images")
         object.__setattr__(self, "role", role)

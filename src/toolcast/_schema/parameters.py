@@ -32,8 +32,8 @@ class Parameters:
     def schema(self) -> Schema:
         return read_schema({"type": "object", "properties": {}} if self.written in (None, {}) else self.written)
 
-    def copy(self) -> Any:
-        return clone(self.written)
+    def copy(self) -> dict[str, Any] | None:
+        return clone(self.written)  # type: ignore[no-any-return]
 
     def accept(self, arguments: Any, *, closed: bool) -> Any:
         """Parse, repair and validate. `closed` refuses names that are not listed. Raises `InvalidArguments`."""

@@ -80,7 +80,9 @@ def _first_value(text: str) -> tuple[Any, int]:
     except json.JSONDecodeError as error:
         rest = text[error.pos :]
         if not rest or error.msg.startswith("Unterminated") or _UNFINISHED_WORD.fullmatch(rest):
-            raise InvalidArguments("the JSON text is cut off (truncated) before its end; send it again, whole") from None
+            raise InvalidArguments(
+                "the JSON text is cut off (truncated) before its end; send it again, whole"
+            ) from None
         remedy = "; write each backslash in a string as \\\\" if "escape" in error.msg else ""
         near = quote(text[max(error.pos - 20, 0) : error.pos + 20])
         raise InvalidArguments(f"not valid JSON: {error.msg} at character {error.pos}, near {near}{remedy}") from None

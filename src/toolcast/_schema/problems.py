@@ -54,7 +54,9 @@ def suggest(name: str, names: Iterable[str]) -> str:
     by_folded = {known.casefold(): known for known in names}
     folded = name[:200].casefold()
     nearest = get_close_matches(folded, by_folded, n=3)
-    nearest += [known for known in by_folded if min(len(known), len(folded)) > 2 and (known in folded or folded in known)]
+    nearest += [
+        known for known in by_folded if min(len(known), len(folded)) > 2 and (known in folded or folded in known)
+    ]
     if nearest:
         return f"Did you mean {' or '.join(quote(by_folded[known]) for known in list(dict.fromkeys(nearest))[:3])}?"
     if not by_folded:

@@ -10,7 +10,7 @@ from toolcast._schema.keywords import Node, Subschema, types_of
 from toolcast._schema.parsing import checked, parse_exactly
 from toolcast._schema.problems import Path, Problem, Problems
 from toolcast._schema.schema import Schema, member_schemas, members_of
-from toolcast._schema.values import identity
+from toolcast._schema.values import identity, kind_of
 
 _EXACT_BELOW = 2**53
 _MOST_ENCODINGS = 3
@@ -52,8 +52,8 @@ class _Repair:
             if not isinstance(value, str):
                 mended = self.mend(node, value)
                 # A container that is still invalid is kept, so that the error can point inside it.
-                kind = {dict: "object", list: "array"}.get(type(mended))
-                wanted = any(kind in types_of(part) for part in self.schema.alongside([node]))
+                named = {name for part in self.schema.alongside([node]) for name in types_of(part)}
+                wanted = kind_of(mended) in named & {"object", "array"}
                 return mended if wanted or self.schema.accepts(node, mended) else text
         return text
 

@@ -52,7 +52,9 @@ async def _attempt(tool: Tool[..., Any], arguments: Arguments) -> Any:
     except TimeoutError:
         if not deadline.expired():
             raise
-        raise TimedOut(f"{tool.name} timed out after {seconds:g} s. The work may still finish or have taken effect.") from None
+        raise TimedOut(
+            f"{tool.name} timed out after {seconds:g} s. The work may still finish or have taken effect."
+        ) from None
 
 
 async def call_anything(fn: Callable[..., Any], arguments: Arguments, *, on_loop: bool) -> Any:

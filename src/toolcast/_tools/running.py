@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -32,6 +32,7 @@ class Runner:
     context: Any = None
     decisions: Mapping[str, bool] | None = None
     max_concurrency: int = 16
+    on_result: Callable[[ToolResult], None] | None = None
 
     async def answer_all(self, calls: Sequence[ToolCall]) -> list[ToolResult]:
         """The results in call order. A call that waits for a decision or a result has none."""
@@ -40,8 +41,8 @@ class Runner:
         async def in_turn(call: ToolCall) -> ToolResult | None:
             async with slots:
                 result = await self.answer(call)
-            if result is not None:
-                await self.finished(result)
+            if result is not None and self.on_result:
+                self.on_result(result)
             return result
 
         async with asyncio.TaskGroup() as group:
@@ -51,9 +52,6 @@ class Runner:
             for call, task in zip(calls, tasks, strict=True)
         )
         return [result for result in results if result is not None]
-
-    async def finished(self, result: ToolResult) -> None:
-        """For whoever follows the calls as they end."""
 
     async def answer(self, call: ToolCall) -> ToolResult | None:
         tool = self.tools._find(call.name)

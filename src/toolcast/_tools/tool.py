@@ -45,7 +45,9 @@ class Tool(Generic[P, R]):
         made._set_up(declaration, handler, binding, options)
         return made
 
-    def _set_up(self, declaration: FunctionDeclaration, handler: Any, binding: Binding, options: Mapping[str, Any]) -> None:
+    def _set_up(
+        self, declaration: FunctionDeclaration, handler: Any, binding: Binding, options: Mapping[str, Any]
+    ) -> None:
         self._declaration = declaration
         self._handler = handler
         self._is_async = is_async(handler)

@@ -63,7 +63,7 @@ class Toolset:
         return Toolset(tool._renamed(prefix + tool.name, tool._alias and prefix + tool._alias) for tool in self)
 
     def filtered(self, keep: Callable[[Tool[..., Any]], object]) -> Toolset:
-        return Toolset(filter(keep, self))
+        return Toolset(tool for tool in self if keep(tool))
 
     def with_options(self, **options: Unpack[ToolOptions]) -> Toolset:
         """The same tools, each with these options changed."""

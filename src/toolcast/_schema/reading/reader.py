@@ -208,7 +208,9 @@ class _Reader:
                 return 0
             if id(node) not in lengths and so_far <= 2 * limits.nesting:
                 lengths[id(node)] = 0
-                below = [child for _, child in children(node, IN_PLACE)] + [self.targets.get(node.get("$ref", ""), True)]
+                below = [child for _, child in children(node, IN_PLACE)] + [
+                    self.targets.get(node.get("$ref", ""), True)
+                ]
                 for child in below:
                     lengths[id(node)] = max(lengths[id(node)], 1 + length(child, so_far + 1))
             if so_far + lengths.get(id(node), 0) > 2 * limits.nesting:
@@ -223,7 +225,9 @@ class _Reader:
 def _is_plain(node: Node) -> bool:
     """Most nodes are a type and some text, and need no further look."""
     for keyword, held in node.items():
-        if not (held in TYPES if keyword == "type" else type(held) is str if keyword in _TEXTS else keyword == "default"):
+        if not (
+            held in TYPES if keyword == "type" else type(held) is str if keyword in _TEXTS else keyword == "default"
+        ):
             return False
     return True
 

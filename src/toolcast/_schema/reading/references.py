@@ -95,7 +95,7 @@ class References:
         import jsonschema_rs
 
         try:
-            bundled = jsonschema_rs.bundle({"$ref": uri}, offline=True)
+            bundled: Node = jsonschema_rs.bundle({"$ref": uri}, offline=True)
         except (ValueError, jsonschema_rs.ReferencingError):
             return
         for own_uri, document in bundled.get("$defs", {}).items():

@@ -74,7 +74,7 @@ def names_a_type(value: Any) -> bool:
 def allow_null(node: Node) -> Node:
     """OpenAPI 3.0's `nullable: true`, for a node that is already read."""
     if node.keys() & {"$ref", "allOf", "anyOf", "oneOf", "not", "const"}:
-        said = {key: node.pop(key) for key in ("title", "description", "default") if key in node}
+        said: Node = {key: node.pop(key) for key in ("title", "description", "default") if key in node}
         branches = node["anyOf"] if node.keys() == {"anyOf"} else [node]
         return {"anyOf": [*branches, {"type": "null"}], **said}
     if "type" in node:

@@ -1,0 +1,3 @@
+from toolcast._cli import main
+
+main()

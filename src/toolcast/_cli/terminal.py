@@ -1,0 +1,41 @@
+"""Printing, such that text from a tool or a model stays text."""
+
+from __future__ import annotations
+
+import json
+import re
+import sys
+from typing import Any
+
+from rich.console import Console
+from rich.text import Text
+
+# Control characters other than newline and tab, and the marks that reorder a line.
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+stderr = Console(stderr=True, highlight=False, soft_wrap=True)
+
+
+def inert(text: str) -> str:
+    return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text.replace("\r\n", "\n"))
+
+
+def one_line(text: str, limit: int = 400) -> str:
+    return inert(text[:limit]).replace("\n", " ") + " ..." * (len(text) > limit)
+
+
+def report(label: str, text: str, style: str) -> None:
+    stderr.print(Text.assemble((label, style), " ", inert(text)))
+
+
+def complain(text: str) -> None:
+    report("error:", text, "bold red")
+
+
+def print_text(text: str) -> None:
+    encoding = sys.stdout.encoding
+    print(inert(text).encode(encoding, "backslashreplace").decode(encoding))
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, indent=2))

@@ -1,0 +1,1 @@
+"""Transport, auth, retries and the loop."""

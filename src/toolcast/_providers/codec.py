@@ -1,0 +1,86 @@
+"""What each wire format must be able to write and read."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from toolcast._providers.wire import (
+    Failure,
+    Json,
+    ModelTurn,
+    Prompt,
+    Request,
+    ResultsTurn,
+    Said,
+    UserTurn,
+    WireReply,
+    WireResult,
+    WireTool,
+    WireTurn,
+)
+from toolcast._schema.problems import quote
+
+if TYPE_CHECKING:
+    from toolcast._providers.provider import Provider
+
+
+class Codec(ABC):
+    """Readers may raise `KeyError`, `TypeError` and the like on a body of the wrong shape: callers report those."""
+
+    needs_call_ids: ClassVar[bool] = True
+
+    def __init__(self, provider: Provider) -> None:
+        self.provider = provider
+
+    @abstractmethod
+    def declare(self, tools: Sequence[WireTool]) -> list[Json]:
+        """The provider's own `tools` value."""
+
+    def sdk_arguments(self, tools: Sequence[WireTool]) -> Json:
+        """Keyword arguments that offer the tools through the provider's official SDK."""
+        return {"tools": self.declare(tools)} if tools else {}
+
+    @abstractmethod
+    def write_request(self, prompt: Prompt) -> Request: ...
+
+    @abstractmethod
+    def write_user(self, turn: UserTurn) -> list[Json]: ...
+
+    @abstractmethod
+    def write_model(self, turn: ModelTurn) -> list[Json]: ...
+
+    @abstractmethod
+    def write_results(self, results: Sequence[WireResult]) -> list[Json]: ...
+
+    def write_turns(self, turns: Sequence[WireTurn]) -> list[Json]:
+        written: list[Json] = []
+        for turn in turns:
+            if isinstance(turn, ResultsTurn):
+                written += self.write_results(turn.results)
+            else:
+                written += self.write_user(turn) if isinstance(turn, UserTurn) else self.write_model(turn)
+        return written
+
+    @abstractmethod
+    def read_reply(self, body: Json) -> WireReply:
+        """Raises `ProviderError` for a body that reports a failure."""
+
+    @abstractmethod
+    def read_turn(self, turn: Any) -> Said:
+        """What a `WireReply.turn` says."""
+
+    def read_failure(self, body: Any) -> Failure:
+        """`body` is the JSON of an error, or its text where it is not JSON."""
+        return Failure(error_message(body))
+
+
+def error_message(body: Any) -> str:
+    """Providers nest their message in `error`, or give it flat, or give a list of either."""
+    while isinstance(body, list | dict) and body:
+        inner = body[0] if isinstance(body, list) else body.get("error") or body.get("message") or body.get("detail")
+        if not inner:
+            break
+        body = inner
+    return body.strip()[:2000] if isinstance(body, str) else quote(body, 2000)

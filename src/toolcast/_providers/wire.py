@@ -1,0 +1,107 @@
+"""What passes between a codec and the layers above it. All names and shapes here are the provider's."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+from toolcast._messages.image import Image
+from toolcast._messages.reply import FinishReason, Usage
+
+if TYPE_CHECKING:
+    from toolcast._providers.provider import Provider
+
+Json = dict[str, Any]
+
+
+class WireTool(NamedTuple):
+    name: str
+    description: str
+    schema: Json
+    strict: bool
+
+
+class WireCall(NamedTuple):
+    id: str
+    """Empty where the provider gives none."""
+    name: str
+    arguments: Any
+    """From a provider, JSON text or a value, as it came. To a provider, always a JSON object."""
+    finished: bool = False
+    """The reply shows that the model went on past this call, so it is whole even if the reply is not."""
+
+
+class WireResult(NamedTuple):
+    id: str
+    name: str
+    text: str
+    images: Sequence[Image]
+    is_error: bool
+
+
+class UserTurn(NamedTuple):
+    parts: Sequence[str | Image]
+
+
+class ModelTurn(NamedTuple):
+    text: str
+    calls: Sequence[WireCall]
+    own: Any = None
+    """The turn as received, where it came from the provider that it is going to. Never change it in place."""
+    mended: Mapping[int, WireCall] = {}
+    """By position among the calls of `own`, those that must be replaced for the provider to accept it."""
+
+
+class ResultsTurn(NamedTuple):
+    results: Sequence[WireResult]
+    """One for each call of the turn before, in call order."""
+
+
+WireTurn = UserTurn | ModelTurn | ResultsTurn
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prompt:
+    provider: Provider
+    model: str
+    system: str
+    turns: Sequence[WireTurn]
+    """It starts with a user's turn, no turn is empty, and results come straight after their calls."""
+    tools: Sequence[WireTool]
+    tool_choice: Literal["auto", "none", "required"] | None = None
+    forced_tool: str | None = None
+    """The one tool that must be called; `tool_choice` is then "required"."""
+    parallel_tool_calls: bool | None = None
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """Any of max_tokens, temperature, top_p, stop (a list) and seed, for the codec to rename."""
+    stream: bool = False
+
+
+class Request(NamedTuple):
+    path: str
+    """Appended to the base URL."""
+    body: Json
+    headers: Mapping[str, str] = {}
+
+
+class Said(NamedTuple):
+    text: str
+    reasoning: str
+    calls: Sequence[WireCall]
+
+
+class WireReply(NamedTuple):
+    turn: Any
+    """The assistant's turn as JSON, in the form in which it goes back."""
+    finish: FinishReason
+    usage: Usage
+    report: str = ""
+    """What the provider says of a malformed call."""
+
+
+class Failure(NamedTuple):
+    message: str
+    retry_after: float | None = None
+    malformed_call: bool = False
+    """The model wrote a call that the provider could not accept; the request itself was fine."""
