@@ -1,0 +1,31 @@
+"""The embedded model: an OpenAI-compatible chat server that lives in this process."""
+
+from __future__ import annotations
+
+import os
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+from toolcast._errors import DefinitionError
+
+if TYPE_CHECKING:
+    import httpx2
+
+# Both libraries read these once, when they are imported.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+
+_EXTRA = ("filelock", "huggingface_hub", "jinja2", "llguidance", "numpy", "onnx", "onnxruntime")
+
+
+def transport() -> httpx2.AsyncBaseTransport:
+    """A transport that answers `POST http://local/chat/completions` with the embedded model."""
+    if missing := [name for name in _EXTRA if find_spec(name) is None]:
+        raise DefinitionError(
+            f"The embedded model needs the `local` extra (missing: {', '.join(missing)}). "
+            'Run `pip install ".[local]"` in the toolcast folder, or choose another model: '
+            "`--model ollama:NAME`, or `--model openai-chat:NAME --base-url URL`."
+        )
+    from toolcast._local.server import LocalTransport
+
+    return LocalTransport()

@@ -1,0 +1,118 @@
+"""Generates one reply, token by token."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from llguidance import LLMatcher, LLParserLimits
+from numpy.typing import NDArray
+
+from toolcast._local import store
+from toolcast._local.grammar import call_grammar
+from toolcast._local.network import Network
+from toolcast._local.prompt import Prompter
+from toolcast._local.reply import ReplyWriter
+from toolcast._local.request import ChatRequest, Refusal
+
+# Wide enough for any schema that fits in the prompt.
+_PARSER_LIMITS = LLParserLimits(
+    max_items_in_row=100_000, step_max_items=2_000_000, step_lexer_fuel=20_000_000, verbose_errors=False
+)
+_loaded: dict[Path, Engine] = {}
+
+
+def load(model: str) -> Engine:
+    """The engine for `model`. Only the one last used stays in memory. Not for two threads at once."""
+    folder = store.converted(model)
+    if folder not in _loaded:
+        _loaded.clear()
+        try:
+            _loaded[folder] = Engine(folder)
+        except Exception as error:  # onnxruntime's errors share no narrower base
+            raise Refusal(f"Cannot load {model!r}: {error}. Delete {folder} to have it converted again.") from error
+    return _loaded[folder]
+
+
+def sample(logits: NDArray[np.float32], temperature: float, top_p: float, random: np.random.Generator) -> int:
+    if temperature < 1e-5:
+        return int(logits.argmax())
+    order = np.argsort(-logits)
+    mass = np.exp((logits[order].astype(np.float64) - logits.max()) / temperature).cumsum()
+    nucleus = mass[np.searchsorted(mass, top_p * mass[-1])]
+    return int(order[np.searchsorted(mass, random.random() * nucleus)])
+
+
+class Engine:
+    def __init__(self, folder: Path) -> None:
+        self._prompter = Prompter(folder)
+        self._network = Network(folder)
+        self._tokenizer = self._prompter.tokenizer
+        self._open, self._close = self._prompter.markers["<tool_call>"], self._prompter.markers["</tool_call>"]
+        self._plain = np.ones(self._tokenizer.vocab_size, np.bool_)
+        self._plain[list(self._prompter.markers.values())] = False
+
+    def generate(
+        self, request: ChatRequest, send: Callable[[dict[str, Any]], None], check_cancelled: Callable[[], None]
+    ) -> tuple[str, dict[str, Any]]:
+        """Send the reply's deltas, the first once the request is accepted. Returns the finish reason and usage."""
+        prompt = self._prompter.tokens(request)
+        cached = self._network.remembered(prompt)
+        budget = min(request.max_completion_tokens or request.max_tokens, self._prompter.context - len(prompt))
+        random = np.random.default_rng(None if request.seed is None else request.seed % 2**64)
+        matcher = self._matcher(request)
+        reply = ReplyWriter(request.stop, send)
+        send({"role": "assistant"})
+
+        written: list[int] = []
+        ended = False
+        while not ended and len(written) < budget:
+            if request.must_call and not written:
+                token = self._open
+            else:
+                logits = self._network.predict(prompt + written, check_cancelled)
+                logits[~self._allowed(request, reply, matcher)] = -np.inf
+                token = sample(logits, request.temperature, request.top_p, random)
+            written.append(token)
+            ended = self._write(token, reply, matcher) or (token == self._close and request.one_call_only)
+        reply.finish()
+
+        return "length" if not ended else "tool_calls" if reply.calls else "stop", {
+            "prompt_tokens": len(prompt),
+            "completion_tokens": len(written),
+            "total_tokens": len(prompt) + len(written),
+            "prompt_tokens_details": {"cached_tokens": cached},
+        }
+
+    def _matcher(self, request: ChatRequest) -> LLMatcher | None:
+        if not (request.grammar and request.callable_tools):
+            return None
+        grammar = call_grammar([tool.function for tool in request.callable_tools], self._close)
+        return LLMatcher(self._tokenizer, grammar, log_level=0, limits=_PARSER_LIMITS)
+
+    def _allowed(self, request: ChatRequest, reply: ReplyWriter, matcher: LLMatcher | None) -> NDArray[np.bool_]:
+        if reply.in_call and matcher:
+            mask = np.frombuffer(matcher.compute_logit_bias(), np.uint8)[: len(self._plain)] != 0
+            if not matcher.is_error():  # should the grammar give up, the model writes freely and validation decides
+                return mask
+        allowed = self._plain.copy()
+        allowed[self._tokenizer.eos_token] = True
+        allowed[self._close if reply.in_call else self._open] = bool(request.callable_tools)
+        return allowed
+
+    def _write(self, token: int, reply: ReplyWriter, matcher: LLMatcher | None) -> bool:
+        """Add a token to the reply, and tell whether it ends there."""
+        if token == self._open:
+            reply.open_call()
+            if matcher:
+                matcher.reset()
+        elif token in (self._close, self._tokenizer.eos_token):
+            if reply.in_call:
+                reply.close_call()
+        else:
+            if reply.in_call and matcher:
+                matcher.consume_token(token)
+            reply.write(self._tokenizer.decode_bytes([token]))
+        return reply.stopped or token == self._tokenizer.eos_token

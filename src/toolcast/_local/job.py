@@ -1,0 +1,83 @@
+"""Runs one generation on a thread, and hands its events to the event loop that asked for it."""
+
+from __future__ import annotations
+
+import asyncio
+import atexit
+import logging
+import threading
+from dataclasses import dataclass
+from typing import Any
+
+from toolcast._local.request import ChatRequest, Refusal
+
+_turn = threading.Lock()  # one generation at a time in the process
+
+
+@dataclass(frozen=True)
+class Finished:
+    reason: str
+    usage: dict[str, Any]
+
+
+class _Cancelled(Exception):
+    pass
+
+
+class Job:
+    def __init__(self, request: ChatRequest) -> None:
+        self._request = request
+        self._loop = asyncio.get_running_loop()
+        self._events: asyncio.Queue[dict[str, Any] | Finished | Refusal] = asyncio.Queue()
+        self._cancelled = threading.Event()
+        # A daemon, so that Ctrl-C does not have to wait for a download.
+        self._thread = threading.Thread(target=self._work, name="toolcast-local", daemon=True)
+        self._thread.start()
+
+    async def next(self) -> dict[str, Any] | Finished:
+        """The next delta, or the end. Cancelling the wait cancels the job."""
+        try:
+            event = await self._events.get()
+        except asyncio.CancelledError:
+            self.cancel()
+            raise
+        if isinstance(event, Refusal):
+            raise event
+        return event
+
+    def cancel(self) -> None:
+        self._cancelled.set()
+
+    def _check_cancelled(self) -> None:
+        if self._cancelled.is_set() or self._loop.is_closed():
+            raise _Cancelled
+
+    def _send(self, event: dict[str, Any] | Finished | Refusal) -> None:
+        try:
+            self._loop.call_soon_threadsafe(self._events.put_nowait, event)
+        except RuntimeError:  # the loop has closed
+            self.cancel()
+
+    def _stop_at_exit(self) -> None:
+        # Python can abort if it shuts down while a thread is inside onnxruntime.
+        self.cancel()
+        self._thread.join(5)
+
+    def _work(self) -> None:
+        with _turn:
+            atexit.register(self._stop_at_exit)
+            try:
+                self._check_cancelled()
+                from toolcast._local.engine import load  # slow to import, so not on the event loop
+
+                engine = load(self._request.model)
+                self._send(Finished(*engine.generate(self._request, self._send, self._check_cancelled)))
+            except _Cancelled:
+                self._send(Refusal("The request was cancelled."))
+            except Refusal as refusal:
+                self._send(refusal)
+            except BaseException as error:  # a panic in a Rust library is no Exception, and the caller still waits
+                logging.getLogger("toolcast").exception("The embedded model failed")
+                self._send(Refusal(f"The embedded model failed: {error!r}", 500))
+            finally:
+                atexit.unregister(self._stop_at_exit)

@@ -1,0 +1,56 @@
+"""Turns a conversation into tokens with the model's own chat template."""
+
+from __future__ import annotations
+
+import json
+import re
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from jinja2.sandbox import SandboxedEnvironment
+from llguidance import LLTokenizer
+
+from toolcast._local.request import ChatRequest, Refusal
+
+# The tokenizer reads a marker such as <tool_call> as its special token wherever it stands. So a marker in a message
+# gets a seam after its first character, and the two sides are tokenised apart. No valid text holds a lone surrogate.
+_SEAM = "\udc00"
+_LONGEST_TOKEN = 128  # characters
+
+_to_json = partial(json.dumps, ensure_ascii=False)
+
+
+class Prompter:
+    def __init__(self, folder: Path) -> None:
+        config = json.loads((folder / "config.json").read_bytes())
+        self.context: int = config["max_position_embeddings"]
+        self.tokenizer = LLTokenizer(
+            str(folder / "tokenizer.json"), n_vocab=config["vocab_size"], eos_token=config["eos_token_id"]
+        )
+        added = json.loads((folder / "tokenizer.json").read_bytes())["added_tokens"]
+        self.markers: dict[str, int] = {token["content"]: token["id"] for token in added}
+        self._any_marker = re.compile("|".join(map(re.escape, self.markers)))
+        templates = SandboxedEnvironment(trim_blocks=True, lstrip_blocks=True)
+        templates.filters["tojson"] = _to_json  # Jinja's own sorts keys and escapes HTML
+        self._template = templates.from_string((folder / "chat_template.jinja").read_text("utf-8"))
+
+    def tokens(self, request: ChatRequest) -> list[int]:
+        text = self._template.render(
+            messages=self._defused([turn.model_dump(exclude_none=True) for turn in request.messages]),
+            tools=self._defused([tool.model_dump(exclude_none=True) for tool in request.callable_tools]),
+            add_generation_prompt=True,
+        )
+        size = f"{len(text):,} characters"
+        if len(text) < self.context * _LONGEST_TOKEN:
+            tokens = [token for piece in text.split(_SEAM) for token in self.tokenizer.tokenize_str(piece)]
+            if len(tokens) < self.context:
+                return tokens
+            size = f"{len(tokens):,} tokens"
+        raise Refusal(
+            f"The prompt is too long: {size}, where the model's limit is {self.context:,} tokens, reply included. "
+            "Send fewer messages or tools, or choose another model."
+        )
+
+    def _defused(self, data: Any) -> Any:
+        return json.loads(self._any_marker.sub(lambda found: found[0][0] + _SEAM + found[0][1:], _to_json(data)))
