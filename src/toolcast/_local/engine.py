@@ -94,7 +94,7 @@ class Engine:
 
     def _allowed(self, request: ChatRequest, reply: ReplyWriter, matcher: LLMatcher | None) -> NDArray[np.bool_]:
         if reply.in_call and matcher:
-            mask = np.frombuffer(matcher.compute_logit_bias(), np.uint8)[: len(self._plain)] != 0
+            mask: NDArray[np.bool_] = np.frombuffer(matcher.compute_logit_bias(), np.uint8)[: len(self._plain)] != 0
             if not matcher.is_error():  # should the grammar give up, the model writes freely and validation decides
                 return mask
         allowed = self._plain.copy()
