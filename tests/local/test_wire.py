@@ -81,7 +81,7 @@ async def test_stop_and_seed():
     stop = whole[12:24]  # spans several tokens
     cut = (await ask("What is a river?", stop=stop, max_tokens=12)).choices[0]
     assert (cut.message.content, cut.finish_reason) == (whole[: whole.index(stop)], "stop")
-    stories = [await ask("Tell a story.", temperature=1.5, seed=seed, max_tokens=6) for seed in (0, 1, 1, 2)]
+    stories = [await ask("Invent a name.", temperature=2, seed=seed, max_tokens=10) for seed in (0, 1, 1, 2)]
     _, first, again, other = (story.choices[0].message.content for story in stories)
     assert first == again != other
 
