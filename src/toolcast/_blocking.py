@@ -10,6 +10,7 @@ import functools
 import os
 import threading
 from collections.abc import Callable, Coroutine
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 if TYPE_CHECKING:
@@ -19,9 +20,9 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 # A twin called from an async handler would wait on its own loop, so each such level has another.
+# The level is in the context, which follows a call into the threads of its sync handlers.
 _loops: dict[int, asyncio.AbstractEventLoop] = {}
-_this_thread = threading.local()
-_lock = threading.Lock()
+_level = ContextVar("toolcast_sync_level", default=0)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_loops.clear)
 
@@ -40,14 +41,16 @@ def wait_for(coroutine: Coroutine[Any, Any, R]) -> R:
     import asyncio
 
     ended = threading.Event()
+    level = _level.get()
 
     async def watched() -> R:
+        _level.set(level + 1)
         try:
             return await coroutine
         finally:
             ended.set()
 
-    future = asyncio.run_coroutine_threadsafe(watched(), _loop(getattr(_this_thread, "level", 0)))
+    future = asyncio.run_coroutine_threadsafe(watched(), _loop(level))
     try:
         return future.result()
     except KeyboardInterrupt:
@@ -60,15 +63,16 @@ def _loop(level: int) -> asyncio.AbstractEventLoop:
     import asyncio
 
     def serve(loop: asyncio.AbstractEventLoop) -> None:
-        _this_thread.level = level + 1
         while True:
             try:
                 loop.run_forever()
             except (KeyboardInterrupt, SystemExit):
                 continue  # A task raised it, and the caller who waits on that task gets it.
 
-    with _lock:
-        if level not in _loops:
-            _loops[level] = asyncio.new_event_loop()
-            threading.Thread(target=serve, args=(_loops[level],), name="toolcast-sync", daemon=True).start()
-        return _loops[level]
+    if level not in _loops:
+        loop = asyncio.new_event_loop()
+        if _loops.setdefault(level, loop) is loop:  # No lock, which a fork could copy while it is held.
+            threading.Thread(target=serve, args=(loop,), name="toolcast-sync", daemon=True).start()
+        else:
+            loop.close()
+    return _loops[level]

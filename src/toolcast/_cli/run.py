@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import logging
-import sys
-from contextlib import redirect_stdout
 from dataclasses import asdict
 from typing import Annotated, Any
 
 import typer
 
-from toolcast._cli.terminal import complain, one_line, print_json, print_text, report
+from toolcast._cli.terminal import complain, one_line, print_json, print_text, report, stdout_to_stderr
 from toolcast._gateway.gateway import Gateway
 from toolcast._gateway.model import Model
 from toolcast._loading.sources import load_tools
@@ -30,9 +28,11 @@ def run(
     as_json: Annotated[bool, typer.Option("--json", help="Print the answer, calls and usage as JSON.")] = False,
 ) -> None:
     """Have a model answer PROMPT with TOOLS. Calls and results go to stderr, and the answer to stdout."""
+    if not prompt.strip():
+        raise typer.BadParameter("it is empty; write what to ask", param_hint="PROMPT")
     logging.getLogger("toolcast").addHandler(logging.NullHandler())  # Failures are shown with their results.
     messages = [Message("system", system or ""), Message("user", prompt)][not system :]
-    with redirect_stdout(sys.stderr), Gateway() as gateway:  # What a tool prints is not the answer.
+    with stdout_to_stderr(), Gateway() as gateway:
         chosen = Model(model, base_url=base_url)
         outcome = gateway.run_sync(
             model=chosen, messages=messages, tools=load_tools(tools), max_steps=max_steps, _watch=_show
@@ -42,8 +42,16 @@ def run(
     elif outcome.text:
         print_text(outcome.text)
     if outcome.stop_reason != "done":
-        complain(f"the run stopped before an answer: {outcome.stop_reason}")
+        complain(f"the run stopped before an answer: {_why_stopped(outcome)}")
         raise typer.Exit(1)
+
+
+def _why_stopped(outcome: Run) -> str:
+    if outcome.stop_reason == "pending":
+        names = ", ".join(dict.fromkeys(call.name for call in outcome.pending))
+        return f"pending; a call to {names} needs approval or has no handler, and was not run"
+    remedies = {"max_steps": "; raise --max-steps", "length": "; the reply reached the model's token limit"}
+    return outcome.stop_reason + remedies.get(outcome.stop_reason, "")
 
 
 def _show(event: object) -> None:

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 from typing import Any
 
 from rich.console import Console
@@ -30,6 +33,20 @@ def report(label: str, text: str, style: str) -> None:
 
 def complain(text: str) -> None:
     report("error:", text, "bold red")
+
+
+@contextmanager
+def stdout_to_stderr() -> Iterator[None]:
+    """Keeps stdout for the answer, whatever a tool or its child processes print."""
+    kept = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(kept, 1)
+        os.close(kept)
 
 
 def print_text(text: str) -> None:

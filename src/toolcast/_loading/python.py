@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import importlib
 import inspect
+import re
 import sys
 import traceback
 from collections.abc import Callable, Mapping
@@ -14,12 +15,15 @@ from types import ModuleType
 from typing import Any
 
 from toolcast._errors import DefinitionError
+from toolcast._limits import limits
 from toolcast._schema.problems import suggest
 from toolcast._tools.tool import Tool
 from toolcast._tools.toolset import Toolset
 
 
 def load_file(path: Path, attribute: str) -> Toolset:
+    if path.stat().st_size > limits.file_bytes:
+        raise DefinitionError(f"{path} is larger than {limits.file_bytes:,} bytes (see toolcast.limits.file_bytes)")
     return _tools_in(_imported(str(path), partial(_run_file, path.resolve())), str(path), attribute)
 
 
@@ -42,45 +46,57 @@ def _imported(source: str, load: Callable[[], ModuleType]) -> ModuleType:
     try:
         return load()
     except SyntaxError as error:
-        raise DefinitionError(
-            f"{error.filename or source}:{error.lineno or 1}: {error.msg}; save it as UTF-8 Python"
-        ) from error
+        remedy = "; save it as UTF-8" if re.search("utf-8|null bytes", error.msg, re.IGNORECASE) else ""
+        raise DefinitionError(f"{error.filename or source}:{error.lineno or 1}: {error.msg}{remedy}") from error
     except (Exception, SystemExit) as error:
         if isinstance(error, ModuleNotFoundError) and f"{source}.".startswith(f"{error.name}."):
             raise DefinitionError(f"{source} is neither a file nor an importable module; check the path") from None
         frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == "<module>"]
         place = f"{frames[-1].filename}:{frames[-1].lineno}" if frames else source
         cause = error if isinstance(error, DefinitionError) else f"loading it raised {type(error).__name__}: {error}"
+        if isinstance(error, ImportError) and "no known parent package" in str(error):
+            cause = f"{cause}; name it as package.module instead of by its path"
         raise DefinitionError(f"{place}: {cause}") from error
 
 
 def _tools_in(module: ModuleType, source: str, attribute: str) -> Toolset:
-    if attribute:
-        try:
-            return Toolset(reduce(getattr, attribute.split("."), module))
-        except AttributeError:
-            public = [name for name in vars(module) if not name.startswith("_")]
-            raise DefinitionError(f"{source} has no {attribute!r}. {suggest(attribute, public)}") from None
-    members = {name: member for name, member in vars(module).items() if not name.startswith("_")}
-    if isinstance(members.get("tools"), Toolset | list | tuple):
-        return Toolset(members["tools"])
-    sets = {id(member): Toolset(member) for member in members.values() if _is_set_of_tools(member)}
-    # A set may hold a renamed or guarded copy of a tool, and then the bare one is not meant to be offered.
-    in_sets = {id(tool._declaration._parameters) for tools in sets.values() for tool in tools}
-    single = {
-        id(member): member
-        for member in members.values()
-        if _is_tool(member) and not (isinstance(member, Tool) and id(member._declaration._parameters) in in_sets)
-    }
-    found = [*sets.values(), *single.values()] or [
-        member for member in members.values() if inspect.isfunction(member) and member.__module__ == module.__name__
-    ]
-    if not found:
-        raise DefinitionError(f"{source} has no tools; mark functions with @tool, or list them in a variable `tools`")
+    public = {name: member for name, member in vars(module).items() if not name.startswith("_")}
     try:
-        return Toolset(found)
+        named = reduce(getattr, attribute.split("."), module) if attribute else None
+    except AttributeError:
+        raise DefinitionError(f"{source} has no {attribute!r}. {suggest(attribute, public)}") from None
+    try:
+        tools = Toolset(named if attribute else _discover(module, public))  # type: ignore[arg-type]
     except DefinitionError as error:
-        raise DefinitionError(f"{source}: {error} (to load a part, write {source}:NAME)") from None
+        hint = "" if attribute else f" (to load a part, write {source}:NAME)"
+        raise DefinitionError(f"{source}: {error}{hint}") from None
+    if not tools and not attribute:
+        raise DefinitionError(f"{source} has no tools; mark functions with @tool, or list them in a variable `tools`")
+    return tools
+
+
+def _discover(module: ModuleType, public: dict[str, Any]) -> list[Any]:
+    if isinstance(public.get("tools"), Toolset | list | tuple):
+        return list(public["tools"])
+    exported = [member for name, member in public.items() if name in getattr(module, "__all__", public)]
+    sets = [member for member in exported if _is_set_of_tools(member)]
+    in_sets = [tool for member in {id(member): member for member in sets}.values() for tool in Toolset(member)]
+    # A set may hold a renamed or guarded copy of a tool, and then the bare one is not meant to be offered.
+    covered = {_origin(item) for items in (in_sets, *sets) for item in items}
+    single = [member for member in exported if _is_tool(member) and _origin(member) not in covered]
+    found = in_sets + single or [member for member in exported if _is_function_of(module, member)]
+    return list({id(item): item for item in found}.values())
+
+
+def _origin(item: Any) -> int:
+    """The same for a tool and all its copies."""
+    return id(item._declaration._parameters if isinstance(item, Tool) else item)
+
+
+def _is_function_of(module: ModuleType, member: Any) -> bool:
+    # Decorators such as `functools.cache` give an object that is not a function.
+    written = inspect.getattr_static(member, "__wrapped__", member)
+    return inspect.isfunction(written) and member.__module__ == module.__name__
 
 
 def _is_tool(member: Any) -> bool:

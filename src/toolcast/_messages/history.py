@@ -20,12 +20,12 @@ Messages = str | Iterable[Message | ToolResult | Mapping[str, Any] | str]
 
 
 def read_history(messages: Messages) -> list[Entry]:
-    if isinstance(messages, str | Message | Mapping):
+    if isinstance(messages, str | Mapping) or not isinstance(messages, Iterable):
         messages = [messages]
     history = []
     for index, given in enumerate(messages):
         try:
-            history.append(_entry(given))
+            history.append(_checked(_entry(given)))
         except KeyError as error:
             raise DefinitionError(f"messages[{index}] lacks {error}, which an OpenAI-style message needs") from None
         except (AttributeError, TypeError, ValueError, DefinitionError) as error:
@@ -46,6 +46,15 @@ def unanswered(history: Sequence[Entry]) -> list[ToolCall]:
 
 def call_ids(history: Iterable[Entry]) -> set[str]:
     return {call.id for entry in history if isinstance(entry, Message) for call in entry.tool_calls}
+
+
+def _checked(entry: Entry) -> Entry:
+    if isinstance(entry, Message) and entry.role != "assistant" and not entry.text.isascii():
+        try:
+            entry.text.encode()
+        except UnicodeEncodeError as error:
+            raise ValueError(f"character {error.start} is not valid Unicode; give the text as UTF-8") from None
+    return entry
 
 
 def _entry(given: Any) -> Entry:

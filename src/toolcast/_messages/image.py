@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Self
 
 from toolcast._errors import DefinitionError
+from toolcast._limits import limits
 
 
 class Image:
@@ -29,6 +30,8 @@ class Image:
         media_type = {".webp": "image/webp"}.get(Path(path).suffix.lower()) or mimetypes.guess_type(path)[0] or ""
         if not media_type.startswith("image/"):
             raise DefinitionError(f"{path} is not named like an image; use Image(data, media_type)")
+        if os.path.getsize(path) > limits.file_bytes:
+            raise DefinitionError(f"{path} is larger than {limits.file_bytes:,} bytes (see toolcast.limits.file_bytes)")
         return cls(Path(path).read_bytes(), media_type)
 
     def __eq__(self, other: object) -> bool:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import UserString
+from collections.abc import Sequence, Set, ValuesView
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
@@ -72,6 +74,8 @@ def _as_json(value: Any) -> Content:
             return f"[image {len(images)}]"
         if hasattr(unknown, "tolist"):  # Arrays and their scalars.
             return unknown.tolist()
+        if isinstance(unknown, Sequence | Set | ValuesView) and not isinstance(unknown, UserString):
+            return list(unknown)
         return dict(unknown) if hasattr(unknown, "keys") and hasattr(unknown, "__getitem__") else str(unknown)
 
     try:

@@ -9,7 +9,7 @@ from typing import Any
 from toolcast._errors import InvalidArguments
 from toolcast._limits import limits
 from toolcast._schema.problems import Problem, Problems, quote
-from toolcast._schema.values import NotJson, checked_copy
+from toolcast._schema.values import NotJson, checked_copy, identity
 
 _FENCED = re.compile(r"```(?:json)?\s(.*)```", re.DOTALL)
 _UNFINISHED_WORD = re.compile(r"t|tr|tru|f|fa|fal|fals|n|nu|nul|[-.eE+]+|\\?u[0-9a-fA-F]{0,4}")
@@ -19,7 +19,7 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     members = dict(pairs)
     if len(members) < len(pairs):
         for key, member in pairs:
-            if members[key] != member:
+            if members[key] is not member and identity(members[key]) != identity(member):
                 raise InvalidArguments(f"the key {quote(key)} appears twice with different values; send it once")
     return members
 

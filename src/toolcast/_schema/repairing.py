@@ -19,7 +19,7 @@ _MOST_ENCODINGS = 3
 def repair(schema: Schema, value: Any) -> Any:
     """The value with its slips mended. It may still be invalid, and is never changed in place."""
     try:
-        mended = _Repair(schema).mend(schema.root, {} if value is None else value)
+        mended = _Repair(schema).mend(schema.root, {} if value in (None, "") else value)
     except RecursionError:  # References may chain at every level of a deep value.
         return value
     return checked(mended)  # Unpacked text may have made it deeper.
@@ -51,9 +51,10 @@ class _Repair:
                 break
             if not isinstance(value, str):
                 mended = self.mend(node, value)
-                # A container that is still invalid is kept, so that the error can point inside it.
+                # A value of the right kind is kept even if invalid, so that the error can name its real fault.
                 named = {name for part in self.schema.alongside([node]) for name in types_of(part)}
-                wanted = kind_of(mended) in named & {"object", "array"}
+                kinds = {"number" if name == "integer" else name for name in named}
+                wanted = kind_of(mended) in (kinds & {"object", "array"} if "string" in kinds else kinds)
                 return mended if wanted or self.schema.accepts(node, mended) else text
         return text
 

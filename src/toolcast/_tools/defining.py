@@ -23,8 +23,15 @@ def build_function_declaration(
     fn: Callable[..., Any], *, name: str | None = None, description: str | None = None, ignore: Iterable[str] = ()
 ) -> FunctionDeclaration:
     """A declaration from a function's signature and docstring, without the parameters named in `ignore`."""
-    fn = fn._handler if isinstance(fn, Tool) else fn
     ignored = (ignore,) if isinstance(ignore, str) else tuple(ignore)
+    if isinstance(fn, Tool):
+        name, description = name or fn.name, description or fn.description
+        if not ignored:
+            check_written(name, description)
+            return FunctionDeclaration._of(name, description, fn._declaration._parameters)
+        if not isinstance(fn._binding, Signature):
+            raise DefinitionError(f"ignore= hides a function's parameters, and tool {fn.name!r} is made from a schema")
+        fn = fn._handler
     return _declare(read_function(fn, ignore=ignored, method=_is_unbound_method(fn)), name, description)
 
 

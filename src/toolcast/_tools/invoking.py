@@ -5,9 +5,10 @@ from __future__ import annotations
 import asyncio
 import contextvars
 import inspect
+import logging
 import random
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
     from toolcast._tools.tool import Tool
 
 _LONGEST_DELAY = 30.0
+
+logger = logging.getLogger("toolcast")
 
 
 class TimedOut(ToolError, TimeoutError):
@@ -30,16 +33,27 @@ async def invoke(tool: Tool[..., Any], bind: Callable[[], Arguments], arguments:
     for attempt in range(options.retries):
         try:
             return await _attempt(tool, arguments)
-        except TimedOut:
-            if not tool._is_async:
-                raise  # Its thread is still at work, and a retry would run beside it.
-        except ToolError:
-            raise  # It is an answer for the model, not a failure.
-        except Exception:
-            pass
+        except Exception as error:
+            if not _is_worth_retrying(tool, error):
+                raise
+            logger.warning("Tool %s failed on attempt %d, and will be retried", tool.name, attempt + 1, exc_info=error)
         await asyncio.sleep(min(options.retry_delay * 2 ** min(attempt, 20), _LONGEST_DELAY) * random.uniform(0.75, 1))
         arguments = bind()
     return await _attempt(tool, arguments)
+
+
+def _is_worth_retrying(tool: Tool[..., Any], error: Exception) -> bool:
+    if is_being_cancelled():  # The handler's clean-up failed, which must not undo the cancellation.
+        return False
+    if isinstance(error, TimedOut):
+        return tool._is_async  # A thread is still at work, and a retry would run beside it.
+    return not isinstance(error, ToolError)  # That is an answer for the model, not a failure.
+
+
+def is_being_cancelled() -> bool:
+    """Tells our own cancellation from a `CancelledError` that a handler merely let out."""
+    task = asyncio.current_task()
+    return task is not None and task.cancelling() > 0
 
 
 async def _attempt(tool: Tool[..., Any], arguments: Arguments) -> Any:
@@ -58,14 +72,14 @@ async def _attempt(tool: Tool[..., Any], arguments: Arguments) -> Any:
 
 
 async def call_anything(fn: Callable[..., Any], arguments: Arguments, *, on_loop: bool) -> Any:
-    """The value of a function of any kind. What a generator yields is gathered into a list."""
+    """The value of a function of any kind. What an iterator yields is gathered into a list."""
     args, kwargs = arguments
-    if on_loop:
-        return await fn(*args, **kwargs)
-    value = await _in_thread(fn, arguments)
+    value = fn(*args, **kwargs) if on_loop else await _in_thread(fn, arguments)
+    if inspect.isawaitable(value):
+        value = await value
     if inspect.isasyncgen(value):
         return [item async for item in value]
-    return await value if inspect.isawaitable(value) else value
+    return await _in_thread(list, ((value,), {})) if isinstance(value, Iterator) else value
 
 
 async def _in_thread(fn: Callable[..., Any], arguments: Arguments) -> Any:
@@ -77,7 +91,7 @@ async def _in_thread(fn: Callable[..., Any], arguments: Arguments) -> Any:
             return
         try:
             value = fn(*arguments[0], **arguments[1])
-            outcome.set_result((list(value) if inspect.isgenerator(value) else value, None))
+            outcome.set_result((list(value) if isinstance(value, Iterator) else value, None))
         except BaseException as error:  # A future cannot hold every exception, StopIteration for one.
             outcome.set_result((None, error))
 

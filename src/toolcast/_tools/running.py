@@ -15,7 +15,7 @@ from toolcast._schema.problems import Problem, Problems, quote, suggest
 from toolcast._schema.values import clone
 from toolcast._tools.context import ToolContext
 from toolcast._tools.handlers import Arguments, is_async
-from toolcast._tools.invoking import call_anything, invoke
+from toolcast._tools.invoking import call_anything, invoke, is_being_cancelled
 
 if TYPE_CHECKING:
     from toolcast._tools.tool import Tool
@@ -56,14 +56,16 @@ class Runner:
     async def answer(self, call: ToolCall) -> ToolResult | None:
         tool = self.tools._find(call.name)
         if tool is None:
-            known = suggest(call.name, [tool.name for tool in self.tools])
+            known = suggest(str(call.name), [tool.name for tool in self.tools])
             return failure(call, f"There is no tool named {quote(call.name)}. {known}")
         try:
             return await self._answer(tool, call)
         except ToolError as error:
             return failure(call, str(error), error, tool._options.max_result_chars)
-        except (Exception, SystemExit, asyncio.CancelledError) as error:
-            if isinstance(error, asyncio.CancelledError) and _is_being_cancelled():
+        except (KeyboardInterrupt, GeneratorExit):
+            raise
+        except BaseException as error:  # `sys.exit()` and an extension's panic are one call's failure too.
+            if isinstance(error, asyncio.CancelledError) and is_being_cancelled():
                 raise
             logger.error("Tool %s failed on call %r", tool.name, call.id, exc_info=error)
             detail = f": {error}" if tool._options.expose_errors else "."
@@ -113,9 +115,3 @@ def _refusal(call: ToolCall, error: InvalidArguments) -> ToolResult:
     if isinstance(error, Problems) and call._shown_path:
         error = Problems([Problem(call._shown_path(path), message) for path, message in error.problems])
     return failure(call, f"the call was not run, because its arguments are invalid.\n{error}", error)
-
-
-def _is_being_cancelled() -> bool:
-    """Tells our own cancellation from a `CancelledError` that a handler merely let out."""
-    task = asyncio.current_task()
-    return task is not None and task.cancelling() > 0
