@@ -1,0 +1,93 @@
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+from support.server import Answer, Server, chat_reply
+
+TOOLS = """
+import os
+from toolcast import tool
+print("loading")
+@tool
+def add(a: int, b: int):
+    "Add."
+    print("working")
+    os.write(1, b"as a child process would")
+    return a + b
+@tool
+def fail():
+    "Fail."
+    raise OSError("disk full")
+@tool(needs_approval=True)
+def erase():
+    "Erase."
+"""
+ADD = chat_reply(calls=[("c1", "add", {"a": 1, "b": 2})])
+
+
+@pytest.fixture
+def toolcast(tmp_path):
+    (tmp_path / "mine.py").write_text(TOOLS)
+
+    def run(*arguments, start=("-m", "toolcast")):
+        environment = os.environ | {"OPENAI_API_KEY": "key", "PYTHONUTF8": "1", "NO_COLOR": "1"}
+        command = [sys.executable, *start, "run", *arguments]
+        return subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, encoding="utf-8", timeout=60)
+
+    return run
+
+
+def at(server):
+    return "--model", "openai-chat:small", "--base-url", server.url
+
+
+def test_the_answer_goes_to_stdout_and_all_else_to_stderr(toolcast):
+    with Server(ADD, chat_reply(calls=[("c2", "fail", {})]), chat_reply("It is 3.")) as server:
+        done = toolcast("mine.py", "Add 1 and 2", *at(server))
+    assert (done.returncode, done.stdout) == (0, "It is 3.\n")
+    shown = [done.stderr.index(text) for text in ('add {"a":1,"b":2}', "working", "add 3", "disk full")]
+    assert shown == sorted(shown)
+    assert b"disk full" not in server.asked[-1].content
+
+
+def test_json_output(toolcast):
+    with Server(ADD, chat_reply("It is 3.")) as server:
+        summary = json.loads(toolcast("mine:add", "Add", "--json", *at(server)).stdout)
+    assert (summary["text"], summary["stop_reason"], summary["usage"]["input_tokens"]) == ("It is 3.", "done", 20)
+    assert summary["calls"] == [
+        {"id": "c1", "name": "add", "arguments": {"a": 1, "b": 2}, "result": "3", "is_error": False}
+    ]
+
+
+def test_a_models_text_cannot_steer_the_terminal(toolcast):
+    with Server(chat_reply(calls=[("c1", "\x1b[2J[/red]", "\x1b[2J")]), chat_reply("\x1b[2J[bold]é")) as server:
+        done = toolcast("mine.py", "Hi", *at(server))
+    assert done.stdout == "\\x1b[2J[bold]é\n"
+    assert "\x1b[2J" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("answer", "arguments", "status", "words"),
+    [
+        (ADD, ["mine.py", "Hi", "--max-steps", "2"], 1, "--max-steps"),
+        (chat_reply(calls=[("c1", "erase", {})]), ["mine.py", "Hi"], 1, "erase needs approval"),
+        (Answer({"error": {"message": "No such model"}}, 404), ["mine.py", "Hi"], 1, "No such model"),
+        (ADD, ["missing.py", "Hi"], 2, "missing.py"),
+        (ADD, ["mine.py", " "], 2, "empty"),
+        (ADD, ["mine.py", "caf\udce9"], 2, "UTF-8"),
+    ],
+)
+def test_a_failure_is_a_message_and_a_status(toolcast, answer, arguments, status, words):
+    with Server(answer) as server:
+        done = toolcast(*arguments, *at(server))
+    assert "Traceback" not in done.stderr
+    assert (done.returncode, done.stdout) == (status, "")
+    assert words in done.stderr
+
+
+def test_without_the_local_extra_the_error_says_what_to_do(toolcast):
+    hide = "import runpy, sys; sys.modules['onnxruntime'] = None; runpy.run_module('toolcast', run_name='__main__')"
+    done = toolcast("mine.py", "Hi", start=("-c", hide))
+    assert (done.returncode, "[local]" in done.stderr, "--model" in done.stderr) == (2, True, True)
