@@ -12,6 +12,8 @@ from toolcast._messages.reply import Reply, Usage
 from toolcast._messages.result import ToolResult
 from toolcast._messages.run import Run
 from toolcast._messages.shapes import JSONSchema, ToolType, Type
+from toolcast._schema.casting.cast import SchemaCast, cast_schema
+from toolcast._schema.notes import Note
 from toolcast._tools.context import ToolContext
 from toolcast._tools.defining import build_function_declaration, create_tool, tool
 from toolcast._tools.tool import Tool
@@ -26,9 +28,11 @@ __all__ = [
     "JSONSchema",
     "Message",
     "Model",
+    "Note",
     "ProviderError",
     "Reply",
     "Run",
+    "SchemaCast",
     "Tool",
     "ToolCall",
     "ToolContext",
@@ -40,6 +44,7 @@ __all__ = [
     "Type",
     "Usage",
     "build_function_declaration",
+    "cast_schema",
     "create_tool",
     "limits",
     "load_tools",

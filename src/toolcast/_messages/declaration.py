@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from dataclasses import FrozenInstanceError
 from typing import Any, Self
 
 from toolcast._errors import DefinitionError
+from toolcast._messages.names import LEGAL_NAME
 from toolcast._schema.parameters import Parameters
-
-LEGAL_NAME = re.compile(r"[A-Za-z0-9_-]+")
 
 
 class FunctionDeclaration:

@@ -7,8 +7,9 @@ from typing import Any, Unpack
 
 from toolcast._blocking import blocking
 from toolcast._errors import DefinitionError
-from toolcast._messages.declaration import LEGAL_NAME, FunctionDeclaration
+from toolcast._messages.declaration import FunctionDeclaration
 from toolcast._messages.message import ToolCall, new_call_id
+from toolcast._messages.names import LEGAL_NAME
 from toolcast._messages.result import ToolResult
 from toolcast._schema.problems import suggest
 from toolcast._tools.defining import tool as tool_of

@@ -1,0 +1,224 @@
+"""Rebuild the parts of a schema that do not fit, each once, and keep the whole within a budget."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+from toolcast._schema.casting.dialects import Dialect
+from toolcast._schema.casting.finishing import as_standard
+from toolcast._schema.casting.passes.alternatives import alternatives
+from toolcast._schema.casting.passes.arrays import array
+from toolcast._schema.casting.passes.layout import Layout, lay_out
+from toolcast._schema.casting.passes.merging import merge, tell_forms
+from toolcast._schema.casting.passes.objects import an_object
+from toolcast._schema.casting.passes.scalars import scalar
+from toolcast._schema.casting.passes.text import cut
+from toolcast._schema.casting.piece import UNCHANGED, Conversion, Piece, Where, unused
+from toolcast._schema.casting.shapes import Place, Shape, Shapes
+from toolcast._schema.casting.telling import Teller
+from toolcast._schema.keywords import CONSTRAINTS, HOLDERS, Node, Subschema, descendants
+from toolcast._schema.problems import Path
+from toolcast._schema.schema import Schema
+
+DEEPEST = 24
+_SHARED_FROM_SIZE = 24
+
+
+class TooBig(Exception):
+    """The attempt went past its budget."""
+
+
+@dataclass(frozen=True)
+class Reach:
+    """How far an attempt declares the schema. What lies beyond is told in words."""
+
+    laps: int
+    depth: int | None = None
+
+
+class Builder:
+    def __init__(
+        self, schema: Schema, dialect: Dialect, misfits: set[int] | None, reach: Reach, budget: int, *, exact: bool
+    ) -> None:
+        """With no `misfits`, every node is rebuilt."""
+        self.schema = schema
+        self.dialect = dialect
+        self.exact = exact
+        self.shapes = Shapes(schema)
+        self.teller = Teller(schema, dialect)
+        self.definitions: dict[str, Node] = {}
+        self.defined_size = 0
+        self.container = "definitions" if "definitions" in schema.root else "$defs"
+        self.wire: Schema | None = None
+        self._misfits = misfits
+        self._reach = reach
+        self._steps_left = 4 * budget
+        self._built: dict[Any, Piece] = {}
+        self._building: dict[Any, _Later | None] = {}
+        self._memo: dict[Any, tuple[Any, Any]] = {}
+
+    @cached_property
+    def references(self) -> dict[int, str]:
+        """For the id of each definition, the reference to it."""
+        return {id(node): reference for reference, node in self.schema.targets.items() if reference != "#"}
+
+    def place(self, place: Place, where: Where, *, but_null: bool = False) -> Piece:
+        self._steps_left -= 1
+        if self._steps_left < 0:
+            raise TooBig
+        if (kept := self._as_it_stands(place)) is not None:
+            return Piece(kept, size=1 if HOLDERS.isdisjoint(kept) else sum(1 for _ in descendants(kept)))
+        found = self.shapes.of(place)
+        if but_null:
+            said = tuple(node for shape in found.shapes if shape.kind == "null" for node in shape.said)
+            found = found._replace(shapes=[s for s in found.shapes if s.kind != "null"], said=found.said + said)
+        return alternatives(self, place, found, where)
+
+    def _as_it_stands(self, place: Place) -> Node | None:
+        if len(place.musts) != 1 or self._misfits is None:
+            return None
+        node = place.musts[0]
+        if type(node) is not dict or id(node) in self._misfits or id(node) not in self.schema.origins:
+            return None
+        return None if place.hints and CONSTRAINTS.isdisjoint(node) else node
+
+    def shape(self, shape: Shape, where: Where, said: Sequence[Node] = ()) -> Piece:
+        """`said` are further nodes whose annotations describe it."""
+        said = [*said, *shape.said]
+        if shape.members is not None or shape.kind not in ("object", "array"):
+            return self.teller.describe(scalar(self, shape), said)
+        limit = self._reach.depth
+        if limit is None and where.depth > DEEPEST:
+            raise TooBig
+        if limit is not None and where.depth >= limit:
+            return self.teller.describe(cut(self, shape, "the schema would be too large"), said)
+        # A definition's annotations stay with it, rather than at each use.
+        own = [node for node in shape.nodes if id(node) in self.references and node.get("type") == shape.kind]
+        key = (shape.key, where.laps, where.presence_matters, limit and where.depth)
+        name = shape.name and (shape.name.rpartition("/")[2].strip("#") or "Root")
+        piece = self.shared(key, partial(self._container, shape, where, own), name=name)
+        if piece is not None:
+            return self.teller.describe(piece, [node for node in said if not any(node is mine for mine in own)])
+        if where.laps < self._reach.laps:
+            self.teller.note(shape.nodes, "recursion unrolled", "recursion is not supported")
+            return self.shape(shape, where._replace(laps=where.laps + 1), said)
+        return self.teller.describe(cut(self, shape, "recursion is not supported"), said)
+
+    def _container(self, shape: Shape, where: Where, own: list[Node]) -> Piece:
+        return self.teller.describe((an_object if shape.kind == "object" else array)(self, shape, where), own)
+
+    def shared(self, key: Any, build: Callable[[], Piece], *, name: str | None) -> Piece | None:
+        """Build something once, as a definition where the dialect has those. None where it holds itself and may not."""
+        has_references = self.dialect.references != "none"
+        if key in self._built:
+            piece = self._built[key]
+            if has_references and piece.size >= _SHARED_FROM_SIZE:
+                piece = self._built[key] = self._define(self._new_name("Part"), piece)
+            return piece
+        if key in self._building:
+            if self.dialect.recursion != "any":
+                return None
+            later = self._building[key] = self._building[key] or _Later(self._new_name(name or "Part"))
+            return Piece(
+                self._reference(later.name), later, narrowed=self.dialect.objects == "closed" and name != "Any"
+            )
+        self._building[key] = None
+        piece = build()
+        if later := self._building.pop(key):
+            later.conversion = piece.conversion
+            piece = self._define(later.name, piece)
+        elif name and has_references:
+            piece = self._define(self._new_name(name), piece)
+        self._built[key] = piece
+        return piece
+
+    def _new_name(self, wanted: str) -> str:
+        name = unused(wanted, self._names)
+        self._names.add(name)
+        return name
+
+    @cached_property
+    def _names(self) -> set[str]:
+        """Definitions that fit keep their names, since nodes that are sent untouched refer to them."""
+        written = self.schema.root.get(self.container, {})
+        return {name for name, node in written.items() if self._misfits is not None and id(node) not in self._misfits}
+
+    def _reference(self, name: str) -> Node:
+        return {"$ref": f"#/{self.container}/{name}"}
+
+    def _define(self, name: str, piece: Piece) -> Piece:
+        self.definitions[name] = piece.schema
+        self.defined_size += piece.size
+        return Piece(self._reference(name), piece.conversion, 1, piece.narrowed)
+
+    def _once(self, key: Any, make: Callable[[], Any], keep_alive: Any) -> Any:
+        """Keys hold ids, which are good only while their objects live."""
+        if key not in self._memo:
+            self._memo[key] = (make(), keep_alive)
+        return self._memo[key][0]
+
+    def layout(self, shape: Shape, *, is_root: bool = False) -> Layout:
+        make = partial(lay_out, self, shape, is_root=is_root)
+        return self._once(("layout", shape.key, is_root), make, shape)  # type: ignore[no-any-return]
+
+    def merged(self, shapes: list[Shape], *, is_root: bool = False) -> Shape:
+        key = ("merged", is_root, *(shape.key for shape in shapes))
+        return self._once(key, partial(merge, self, shapes, is_root=is_root), shapes)  # type: ignore[no-any-return]
+
+    def forms(self, shape: Shape) -> list[str]:
+        return tell_forms(self, shape) if shape.forms else []
+
+    def one_of(self, options: list[Subschema]) -> Subschema:
+        """A node for a choice between these. The same options give the same node, so that recursion is seen."""
+        options = list({id(option): option for option in options if option is not False}.values())
+        if len(options) < 2:
+            return options[0] if options else False
+        return self._once(("anyOf", *map(id, options)), lambda: {"anyOf": options}, None)  # type: ignore[no-any-return]
+
+    def any_of(self, places: list[Place]) -> Place:
+        options = [
+            (place.musts or (True,))[0]
+            if len(place.musts) < 2
+            else self._once(("allOf", *map(id, place.musts)), partial(dict, allOf=list(place.musts)), None)
+            for place in places
+        ]
+        hints = {id(hint): hint for place in places for hint in place.hints}
+        return Place((self.one_of(options),), tuple(hints.values()))
+
+    def admits_null(self, place: Place, *, beside_others: bool = False) -> bool:
+        """`beside_others` asks for null as one alternative among others."""
+        only = place.musts[0] if len(place.musts) == 1 else None
+        if type(only) is dict and type(only.get("type")) is str and only["type"] != "null":
+            return False
+        kinds = {shape.kind for shape in self.shapes.of(place).shapes}
+        return "null" in kinds and len(kinds) > 1 if beside_others else not kinds.isdisjoint(("null", None))
+
+    def defaults_to_null(self, place: Place) -> bool:
+        return any(node.get("default", self) is None for node in self.shapes.of(place).said)
+
+    def admits(self, schema: Node, wire: Any) -> bool:
+        """Whether a part of the finished cast admits a wire value."""
+        assert self.wire is not None
+        if self.dialect.null == "nullable":
+            schema = self._once(("standard", id(schema)), partial(as_standard, schema), schema)
+        return self.wire.accepts(schema, wire)
+
+
+@dataclass
+class _Later:
+    """The conversion of a definition that is still being built."""
+
+    name: str
+    conversion: Conversion = UNCHANGED
+
+    def encode(self, value: Any) -> Any:
+        return self.conversion.encode(value)
+
+    def decode(self, wire: Any) -> Any:
+        return self.conversion.decode(wire)
+
+    def locate(self, path: Path, wire: Any) -> Path:
+        return self.conversion.locate(path, wire)

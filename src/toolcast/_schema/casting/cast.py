@@ -1,0 +1,150 @@
+"""`cast_schema`: a schema in a dialect, with the way there and back."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from toolcast._errors import InvalidArguments
+from toolcast._schema.casting import finishing
+from toolcast._schema.casting.builder import DEEPEST, Builder, Reach, TooBig
+from toolcast._schema.casting.dialects import Dialect, dialect_named
+from toolcast._schema.casting.misfits import find_misfits
+from toolcast._schema.casting.passes.boxes import box
+from toolcast._schema.casting.passes.root import root
+from toolcast._schema.casting.passes.text import leave_open
+from toolcast._schema.casting.piece import UNCHANGED, Conversion, Piece
+from toolcast._schema.casting.respelling import respell
+from toolcast._schema.explaining import explain
+from toolcast._schema.keywords import DEFINITIONS, Node
+from toolcast._schema.notes import Note
+from toolcast._schema.parameters import Parameters
+from toolcast._schema.parsing import checked
+from toolcast._schema.problems import Problem, Problems
+from toolcast._schema.schema import Schema, wrap_standard
+from toolcast._schema.values import clone, compact
+
+# Tried in order, until the result is within the budget.
+_REACHES = (Reach(2), Reach(1), Reach(0), *(Reach(1, depth) for depth in (DEEPEST, 12, 8, 6, 5, 4, 3, 2, 1)))
+_BUDGET_PER_NODE, _BUDGET_AT_LEAST = 10, 800
+
+
+def cast_schema(schema: Mapping[str, Any] | None, dialect: str) -> SchemaCast:
+    """Write a JSON Schema, in any spelling, in a provider's dialect. Raises `DefinitionError` if it cannot be read."""
+    chosen = dialect_named(dialect)
+    return cast_parameters(Parameters.read(schema), chosen)
+
+
+@dataclass(eq=False, repr=False)
+class SchemaCast:
+    """Send `schema` to the model, and pass what the model writes to `decode`."""
+
+    _source: Schema
+    _dialect: Dialect
+    _wire: Node
+    _conversion: Conversion = UNCHANGED
+    _notes: Sequence[Note | tuple[str, str, str]] = field(default_factory=list)
+    description: str = ""
+    """Text about the whole schema for which the dialect has no place. Add it to the tool's description."""
+    _lossless: bool = True
+    """No constraint became words, and nothing needs JSON text."""
+
+    @cached_property
+    def schema(self) -> dict[str, Any]:
+        return clone(self._wire)  # type: ignore[no-any-return]
+
+    @cached_property
+    def notes(self) -> list[Note]:
+        """What was done to read and to cast the schema, and why."""
+        return [*self._source.notes, *(note if isinstance(note, Note) else Note(*note) for note in self._notes)]
+
+    def encode(self, value: Any) -> Any:
+        """The author's arguments as the model would write them. Never raises, even for invalid ones."""
+        if self._conversion is UNCHANGED:
+            return value
+        try:
+            return self._conversion.encode(checked(value))
+        except (InvalidArguments, RecursionError):
+            return value
+
+    def decode(self, arguments: Any) -> Any:
+        """The model's arguments as a value that is valid under the author's schema, or `InvalidArguments`."""
+        wire = checked(arguments)
+        value = self._convert(wire)
+        if not self._source.is_valid(value):
+            raise Problems(self._explain(wire, value))
+        return value
+
+    def _convert(self, wire: Any) -> Any:
+        if self._conversion is UNCHANGED:
+            return wire
+        return checked(self._conversion.decode(wire))  # Unpacked text may have made it deeper.
+
+    @cached_property
+    def _shown(self) -> Schema:
+        return wrap_standard(finishing.as_standard(self._wire) if self._dialect.null == "nullable" else self._wire)
+
+    def _explain(self, wire: Any, value: Any) -> list[Problem]:
+        """In the names and shapes that the model was shown."""
+        if self._conversion is not UNCHANGED and not self._shown.is_valid(wire):
+            return explain(self._shown, wire)
+        return [Problem(self._conversion.locate(path, wire), what) for path, what in explain(self._source, value)]
+
+    def __repr__(self) -> str:
+        return f"<SchemaCast for {self._dialect.name}, {len(self.notes)} notes>"
+
+
+def cast_parameters(parameters: Parameters, dialect: Dialect) -> SchemaCast:
+    source = schema = parameters.schema
+    notes: list[Note | tuple[str, str, str]] = []
+    misfits = find_misfits(schema, dialect)
+    if misfits and dialect.keywords is None:
+        schema = respell(schema, dialect)
+        notes += schema.notes
+        misfits = find_misfits(schema, dialect)
+    if not misfits and not finishing.over_limit(schema.root, dialect):
+        keeps_draft = source.declared_draft and dialect.allows("$schema")
+        declared = {"$schema": source.declared_draft} if keeps_draft else {}
+        return SchemaCast(source, dialect, declared | schema.root, UNCHANGED, notes)
+    budget = _BUDGET_AT_LEAST + _BUDGET_PER_NODE * len(schema.origins)
+    for reach in _REACHES:
+        builder = Builder(schema, dialect, None if reach.depth else misfits, reach, budget, exact=parameters.exact)
+        try:
+            piece, text = root(builder)
+            if piece.size + builder.defined_size <= budget:
+                return _finished(source, builder, piece, text, notes)
+        except (TooBig, RecursionError):
+            continue
+    builder = Builder(schema, dialect, None, Reach(0), budget, exact=parameters.exact)
+    return _finished(source, builder, _all_in_words(builder), "", notes)
+
+
+def _finished(source: Schema, builder: Builder, piece: Piece, text: str, notes: list[Any]) -> SchemaCast:
+    schema, dialect, teller = builder.schema, builder.dialect, builder.teller
+    wire = piece.schema
+    if builder.definitions or schema.targets:
+        wire = clone(wire)
+        finishing.attach_definitions(
+            wire, builder.container, schema.root.get(builder.container, {}) | builder.definitions
+        )
+        finishing.explain_references(wire, schema.targets)
+        text = finishing.with_references_explained(text, schema.targets, set())
+    # Choices check their branches against the definitions as built, which the next passes only loosen.
+    builder.wire = wrap_standard({key: wire[key] for key in DEFINITIONS if key in wire})
+    if finishing.over_limit(wire, dialect):
+        wire = clone(wire)
+        finishing.hoist_deep_objects(wire, builder.container, dialect.most_levels or DEEPEST)
+        finishing.spill_enums(wire, dialect, teller)
+        if finishing.over_limit(wire, dialect):
+            raise TooBig
+    lossless = not (teller.loses_constraints or teller.needs_text)
+    return SchemaCast(source, dialect, wire, piece.conversion, [*notes, *teller.notes], text, lossless)
+
+
+def _all_in_words(builder: Builder) -> Piece:
+    builder.teller.note([], "described in words", "the schema is too large for the dialect")
+    builder.teller.loses_constraints = True
+    written = {keyword: held for keyword, held in builder.schema.root.items() if keyword not in DEFINITIONS}
+    return box(leave_open(builder, f"the arguments, which must fit {compact(written)}"), "value", builder.dialect)

@@ -1,0 +1,96 @@
+"""Which members an object shape has, and what they are called on the wire."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from toolcast._schema.casting.piece import unused
+from toolcast._schema.casting.shapes import Place, Shape
+from toolcast._schema.keywords import Node, Subschema
+from toolcast._schema.schema import member_schemas
+
+if TYPE_CHECKING:
+    from toolcast._schema.casting.builder import Builder
+
+
+@dataclass(eq=False)
+class Layout:
+    members: dict[str, Place]
+    required: set[str]
+    renamed: dict[str, str]
+    others: Place | None
+    """Where the author provides for keys that are not listed."""
+    closed: bool
+    """The author refuses keys that are not listed."""
+
+    def wire_name(self, name: str) -> str:
+        return self.renamed.get(name, name)
+
+    @property
+    def others_key(self) -> str:
+        return unused("other_keys", {self.wire_name(name) for name in self.members})
+
+
+def lay_out(builder: Builder, shape: Shape, *, is_root: bool) -> Layout:
+    hinted = builder.schema.alongside(shape.hints) if shape.hints else []
+    required = [name for names in shape.values("required") for name in names]
+    names = [name for listed in shape.values("properties") for name in listed]
+    lists_properties = bool(names)
+    names += required
+    for node in (*shape.nodes, *hinted):
+        names += [*node.get("properties", ()), *node.get("required", ()), *node.get("dependentSchemas", ())]
+        for name, needed in node.get("dependentRequired", {}).items():
+            names += [name, *needed]
+    members = {}
+    for name in dict.fromkeys(names):
+        musts = tuple([child for node in shape.nodes for child in member_schemas(node, name)])
+        if name in required or not any(must is False for must in musts):
+            members[name] = Place(musts, tuple([child for node in hinted for child in member_schemas(node, name)]))
+    others = _others(builder, shape, hinted)
+    closed = others is not None and False in others.musts
+    # A root that lists nothing is how people write a tool without arguments.
+    free_form = not lists_properties and (bool(members) or not is_root)
+    if others is None and (free_form or max(shape.values("minProperties"), default=0) > len(members)):
+        others = Place(())
+    return Layout(members, set(required), _legal_names(builder, members), None if closed else others, closed)
+
+
+def _others(builder: Builder, shape: Shape, hinted: list[Node]) -> Place | None:
+    hints = tuple([child for node in hinted for child in _for_others(node) if child is not False])
+    musts = [
+        builder.one_of(_for_others(n, builder))
+        for n in shape.nodes
+        if "patternProperties" in n or "additionalProperties" in n
+    ]
+    if not musts:  # Which keys are unevaluated depends on the branches that a value fits, so this only hints.
+        hints += tuple([child for child in shape.values("unevaluatedProperties") if child is not False])
+    if not musts and not hints and not shape.values("propertyNames"):
+        return None
+    return Place(tuple(musts), hints)
+
+
+def _for_others(node: Node, builder: Builder | None = None) -> list[Subschema]:
+    """What an unlisted key may hold. With a builder, that includes anything where no keyword rules it out."""
+    options = [*node.get("patternProperties", {}).values()]
+    if "additionalProperties" in node:
+        return [*options, node["additionalProperties"]]
+    if builder is None:
+        return [*options, node["unevaluatedProperties"]] if "unevaluatedProperties" in node else options
+    return options if builder.exact else [*options, True]
+
+
+def _legal_names(builder: Builder, members: dict[str, Place]) -> dict[str, str]:
+    rule = builder.dialect.property_name
+    renamed: dict[str, str] = {}
+    if rule:
+        taken = set(members)
+        for name in members:
+            if not re.fullmatch(rule, name):
+                plain = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()
+                stem = re.sub(r"\W+", "_", plain).strip("_")[:56] or "key"
+                renamed[name] = unused(f"_{stem}" if stem[0].isdigit() else stem, taken)
+                taken.add(renamed[name])
+    return renamed

@@ -1,0 +1,49 @@
+"""The root, which every dialect wants to be one plain object."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from toolcast._schema.casting.passes.boxes import box
+from toolcast._schema.casting.passes.objects import an_object
+from toolcast._schema.casting.piece import Piece, Where
+from toolcast._schema.casting.shapes import Place
+from toolcast._schema.keywords import Node
+
+if TYPE_CHECKING:
+    from toolcast._schema.casting.builder import Builder
+
+
+def root(builder: Builder) -> tuple[Piece, str]:
+    """The root's piece, and the text for which the dialect has no place in it."""
+    place = Place((builder.schema.root,))
+    found = builder.shapes.of(place)
+    if not found.shapes or any(shape.kind not in ("object", None) or shape.members for shape in found.shapes):
+        builder.teller.note(place.musts, "wrapped in {value}", "the root must be an object")
+        return box(builder.place(place, Where(depth=1)), "value", builder.dialect), ""
+    shapes = [shape if shape.kind else replace(shape, kind="object") for shape in found.shapes]
+    shape = shapes[0] if len(shapes) == 1 else builder.merged(shapes, is_root=True)
+    piece = an_object(builder, shape, Where(), is_root=True)
+    told = ["Must fit exactly one of the forms"] if found.exclusive and len(shapes) > 1 else []
+    piece = builder.teller.describe(piece, [*found.said, *shape.said], told)
+    if builder.dialect.root_keywords is None or "description" not in piece.schema:
+        return piece, ""
+    builder.teller.note(place.musts, "its text joins the tool's description", "description is not taken at the root")
+    schema = dict(piece.schema)
+    text = schema.pop("description")
+    parts = builder.schema.alongside(place.musts)[1:]
+    _describe_members(builder, schema, [part for part in parts if id(part) not in builder.references])
+    return piece.with_schema(schema), text
+
+
+def _describe_members(builder: Builder, schema: Node, parts: list[Node]) -> None:
+    """A part's description also goes on the first member that it is about, so that the schema keeps it."""
+    properties = schema["properties"] = dict(schema["properties"])
+    for part in parts:
+        about = [
+            name for name in (*part.get("properties", ()), *part.get("required", ()), *properties) if name in properties
+        ]
+        if about and part.get("description"):
+            told = [f"Part of: {part['description']}"]
+            properties[about[0]] = builder.teller.describe(Piece(properties[about[0]]), told=told).schema

@@ -1,0 +1,127 @@
+"""A choice between alternatives, written so that each wire value has one way back."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from toolcast._schema.casting.passes.boxes import Box, box
+from toolcast._schema.casting.passes.outlines import Outline
+from toolcast._schema.casting.passes.scalars import Labels, or_null
+from toolcast._schema.casting.piece import UNCHANGED, Conversion, Piece, holding, unused
+from toolcast._schema.keywords import Node
+from toolcast._schema.problems import Path
+from toolcast._schema.values import kind_of
+
+if TYPE_CHECKING:
+    from toolcast._schema.casting.builder import Builder
+
+_BOX_KEYS = {"object": "entries", "array": "tuple", "null": "null", None: "json"}
+
+
+def _always(value: Any) -> bool:
+    return True
+
+
+@dataclass
+class Option:
+    piece: Piece
+    kind: str | None
+    """The JSON type of its values; None for the catch-all, which takes what no other option can."""
+    wire_kind: str | None
+    takes: Callable[[Any], bool] = _always
+    """Whether the author's schema for it admits a value of its kind."""
+    outline: Outline | None = None
+    """How to know it among several objects."""
+
+
+def choice(builder: Builder, options: list[Option]) -> Piece:
+    if len(options) == 1:
+        return options[0].piece
+    dialect = builder.dialect
+    options = _told_apart(builder, options)
+    nullable = dialect.null != "none" and any(option.wire_kind == "null" for option in options)
+    schemas: list[Node] = []
+    for option in options:
+        if not (nullable and option.wire_kind == "null") and option.piece.schema not in schemas[-20:]:
+            schemas.append(option.piece.schema)
+    if not schemas:
+        return options[0].piece
+    schema = schemas[0] if len(schemas) == 1 else {"anyOf": schemas}
+    pieces = [option.piece for option in options]
+    conversion = Choice(options, builder.admits) if any(piece.converts for piece in pieces) else UNCHANGED
+    piece = holding(or_null(schema, dialect) if nullable else schema, conversion, pieces)
+    said_of_null = [option.piece.schema for option in options if nullable and option.wire_kind == "null"]
+    return builder.teller.describe(piece, said_of_null) if any(len(said) > 1 for said in said_of_null) else piece
+
+
+def _told_apart(builder: Builder, options: list[Option]) -> list[Option]:
+    """Box each option that is sent as another type, where one of that type's own could be mistaken for it."""
+    keys = {key for option in options if option.outline for key in option.outline.keys}
+    apart = list(options)
+    converted = [i for i, option in enumerate(options) if option.wire_kind != option.kind or _is_labelled(option)]
+    # A box is an object, so whether a tuple needs one is known last.
+    for index in sorted(converted, key=lambda i: options[i].wire_kind == "object"):
+        option = options[index]
+        if any(other is not option and _confusable(option, other) for other in apart):
+            key = unused("choice" if _is_labelled(option) and option.kind != "null" else _BOX_KEYS[option.kind], keys)
+            keys.add(key)
+            apart[index] = replace(option, piece=box(option.piece, key, builder.dialect), wire_kind="box", outline=None)
+    return apart
+
+
+def _is_labelled(option: Option) -> bool:
+    return isinstance(option.piece.conversion, Labels)
+
+
+def _confusable(option: Option, other: Option) -> bool:
+    if other.wire_kind != option.wire_kind:
+        return False
+    ours, theirs = option.piece.schema.get("enum"), other.piece.schema.get("enum")
+    return ours is None or theirs is None or not set(ours).isdisjoint(theirs)
+
+
+@dataclass(frozen=True)
+class Choice:
+    options: Sequence[Option]
+    admits: Callable[[Node, Any], bool]
+
+    def encode(self, value: Any) -> Any:
+        candidates = [option for option in self.options if option.kind == kind_of(value)]
+        catch_all = next((option for option in self.options if option.kind is None and option.piece.converts), None)
+        if catch_all is None and len(candidates) < 2:
+            return candidates[0].piece.conversion.encode(value) if candidates else value
+        for option in candidates:
+            if option.takes(value) and (option.outline is None or option.outline.can_hold(value)):
+                wire = option.piece.conversion.encode(value)
+                if self._way_back(wire) is option.piece.conversion and self.admits(option.piece.schema, wire):
+                    return wire
+        if catch_all and catch_all.takes(value):
+            return catch_all.piece.conversion.encode(value)
+        converting = [option for option in candidates if option.piece.converts]
+        return converting[0].piece.conversion.encode(value) if converting else value
+
+    def decode(self, wire: Any) -> Any:
+        return self._way_back(wire).decode(wire)
+
+    def locate(self, path: Path, wire: Any) -> Path:
+        return self._way_back(wire).locate(path, wire)
+
+    def _way_back(self, wire: Any) -> Conversion:
+        option = self._reading(wire)
+        return option.piece.conversion if option else UNCHANGED
+
+    def _reading(self, wire: Any) -> Option | None:
+        kind = kind_of(wire)
+        candidates = []
+        for option in self.options:
+            conversion = option.piece.conversion
+            if isinstance(conversion, Box) and option.wire_kind == "box":
+                if conversion.holds(wire):
+                    return option
+            elif option.wire_kind == kind and not (isinstance(conversion, Labels) and wire not in conversion.members):
+                candidates.append(option)
+        if len(candidates) > 1 and all(option.outline for option in candidates):
+            return max(candidates, key=lambda option: option.outline.likeness(wire) if option.outline else ())
+        return next((option for option in candidates if option.piece.converts), candidates[0] if candidates else None)

@@ -1,0 +1,133 @@
+"""Which of a dialect's rules one node breaks. The rules are read off the dialect's data."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
+
+from toolcast._schema.casting.dialects import Dialect
+from toolcast._schema.keywords import BOUNDS, CONSTRAINTS, COUNTS, DEFINITIONS, HOLDERS, Node, children, types_of
+
+Breach = tuple[str, str]
+"""The keyword at fault (empty for the node as a whole), and the rule."""
+
+ALWAYS_FINE = frozenset({"description"})
+_TYPING = frozenset({"type", "anyOf", "$ref", "enum", "const"})
+_ROOT_COMBINATORS = ("anyOf", "oneOf", "allOf", "enum", "const", "not", "$ref")
+
+
+def root_breaches(root: Node, dialect: Dialect) -> Iterator[Breach]:
+    if root.get("type") != "object":
+        yield "type", 'the root must have "type": "object"'
+    if dialect.root_needs_properties and "properties" not in root:
+        yield "", "the root must have properties"
+    for keyword in root:
+        if keyword in _ROOT_COMBINATORS and not dialect.root_combinators:
+            yield keyword, f"{keyword} is not allowed at the root"
+        elif dialect.root_keywords and keyword not in dialect.root_keywords:
+            yield keyword, f"{keyword} is not taken at the root"
+
+
+def breaches(node: Node, dialect: Dialect, *, is_root: bool = False) -> Iterator[Breach]:
+    named = types_of(node)
+    for keyword, held in node.items():
+        if keyword != "type" and keyword not in DEFINITIONS and (rule := keyword_breach(keyword, held, named, dialect)):
+            yield keyword, rule
+    if dialect.needs_type and _TYPING.isdisjoint(node):
+        yield "", "every value needs a type"
+    if not dialect.type_lists and "anyOf" not in node and not isinstance(node.get("type"), str):
+        yield "type", "type must be a single name"
+    if dialect.null != "type" and "null" in named:
+        yield "type", "there is no null type"
+    if "array" in named and dialect.arrays_need_items and "items" not in node:
+        yield "", "an array needs items"
+    if "object" in named or not HOLDERS.isdisjoint(node) or "required" in node or "$ref" in node:
+        yield from _object_breaches(node, named, dialect, is_root)
+        yield from _holder_breaches(node, dialect)
+
+
+def keyword_breach(keyword: str, held: Any, named: list[str], dialect: Dialect) -> str | None:
+    """The rule that a keyword with this value breaks, on a node of the types `named`."""
+    if not dialect.allows(keyword):
+        return f"{keyword} is not supported"
+    if keyword in ("enum", "const"):
+        return _enum_breach(held if keyword == "enum" else [held], named, dialect)
+    if keyword == "format" and dialect.formats is not None and held not in dialect.formats:
+        return f"the format {held} is not supported"
+    if keyword == "pattern":
+        return _pattern_breach(held, dialect)
+    if keyword in BOUNDS and dialect.integer_bounds_only and (named != ["integer"] or type(held) is not int):
+        return "bounds work only on integers"
+    if keyword == "minItems" and dialect.most_min_items is not None and held > dialect.most_min_items:
+        return f"minItems is at most {dialect.most_min_items}"
+    if keyword in COUNTS and dialect.most_count is not None and held > dialect.most_count:
+        return f"{keyword} is at most {dialect.most_count:,}"
+    return None
+
+
+def is_anchored(pattern: str) -> bool:
+    """Whether searching for the pattern is the same as matching the whole string."""
+    bare = re.sub(r"\\.|\[(\\.|[^\]\\])*\]", "x", pattern)
+    while (outer := re.sub(r"\([^()]*\)", "x", bare)) != bare:
+        bare = outer
+    return all(choice.startswith("^") and choice.endswith("$") for choice in bare.split("|"))
+
+
+@lru_cache(maxsize=1024)
+def _pattern_breach(pattern: str, dialect: Dialect) -> str | None:
+    if dialect.pattern_bars and (found := re.search(dialect.pattern_bars, pattern)):
+        return f"a pattern cannot contain {found[0]}"
+    if dialect.anchored_patterns and not is_anchored(pattern):
+        return "a pattern must be anchored at both ends"
+    return None
+
+
+def _enum_breach(members: list[Any], named: list[str], dialect: Dialect) -> str | None:
+    if dialect.enums == "any":
+        return None
+    if not members:
+        return "an enum cannot be empty"
+    if dialect.enums == "strings" and (named != ["string"] or not all(type(m) is str and m for m in members)):
+        return "an enum holds only non-empty strings"
+    if dialect.enums == "scalars" and any(isinstance(member, dict | list) for member in members):
+        return "an enum holds only scalars"
+    return None
+
+
+def _object_breaches(node: Node, named: list[str], dialect: Dialect, is_root: bool) -> Iterator[Breach]:
+    listed = node.get("properties", {})
+    if dialect.required_declared and any(name not in listed for name in node.get("required", ())):
+        yield "required", "required can name only declared properties"
+    if dialect.property_name:
+        for name in listed:
+            if not re.fullmatch(dialect.property_name, name):
+                yield "properties", f"the property name {name!r} must match {dialect.property_name}"
+    if "object" not in named:
+        if dialect.objects == "listed" and "properties" in node:
+            yield "properties", "only an object can have properties"
+        return
+    if dialect.objects == "closed" and node.get("additionalProperties") is not False:
+        yield "additionalProperties", "every object needs additionalProperties: false"
+    if dialect.all_required and ("properties" not in node or listed.keys() != set(node.get("required", ()))):
+        yield "required", "every object needs properties, all of them required"
+    if not listed and not is_root:
+        if dialect.objects == "listed":
+            yield "", "an object must list its properties"
+        elif dialect.objects == "closed by default" and "additionalProperties" not in node:
+            yield "", "an object is closed unless it has additionalProperties"
+
+
+def _holder_breaches(node: Node, dialect: Dialect) -> Iterator[Breach]:
+    if not dialect.boolean_schemas:
+        for keyword, child in children(node):
+            if isinstance(child, bool) and keyword != "additionalProperties":
+                yield keyword, "true and false are not taken as schemas"
+    if "$ref" in node and dialect.references == "alone" and len(node) > 1:
+        yield "$ref", "$ref can have nothing beside it"
+    if "anyOf" in node and len(node) > 1:
+        if dialect.beside_any_of == "nothing":
+            yield "anyOf", "anyOf can have nothing beside it"
+        elif dialect.beside_any_of == "annotations" and len(CONSTRAINTS.intersection(node)) > 1:
+            yield "anyOf", "anyOf can have only annotations beside it"

@@ -1,0 +1,206 @@
+"""Reduce references and combinators to a list of plain alternatives, each of one type.
+
+The list may admit more than the schema does, never less: the author's schema has the last word
+when a call is decoded. What the list leaves out is kept as `rules`, to be told in words.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from toolcast._schema.keywords import CONSTRAINTS, KIND_OF_KEYWORD, Node, Subschema, types_of
+from toolcast._schema.schema import Schema
+from toolcast._schema.values import identity, kind_of
+
+OF_THE_VALUE = frozenset({*KIND_OF_KEYWORD, "type", "enum", "const", "format", "contentEncoding", "contentMediaType"})
+_LOGIC = frozenset({"$ref", "allOf", "anyOf", "oneOf", "not", "if", "dependentSchemas"})
+_ALL_KINDS = ("string", "number", "boolean", "null", "array", "object")
+_ONLY_ABOUT_PRESENCE = frozenset({"required", "not", "dependentRequired", "minProperties", "maxProperties"})
+_MOST_COMBINATIONS = 64
+_MOST_BRANCHES = 2_000
+_MOST_NESTED_UNIONS = 50
+
+
+class Place(NamedTuple):
+    """One position in a value. It must fit all of `musts`, and may, in some cases, have to fit some `hints`."""
+
+    musts: tuple[Subschema, ...]
+    hints: tuple[Subschema, ...] = ()
+
+    @property
+    def key(self) -> tuple[int, ...]:
+        return (*map(id, self.musts), 0, *map(id, self.hints))
+
+
+@dataclass(eq=False)
+class Shape:
+    kind: str | None = None
+    """A JSON Schema type, or None for any value."""
+    nodes: tuple[Node, ...] = ()
+    """Their keywords about the value all apply."""
+    hints: tuple[Subschema, ...] = ()
+    rules: tuple[tuple[Node, str], ...] = ()
+    """Each a node and a keyword of it that no plain shape can express."""
+    said: tuple[Node, ...] = ()
+    """The nodes whose annotations describe this shape."""
+    members: list[Any] | None = None
+    name: str | None = None
+    """The reference through which it was reached."""
+    forms: tuple[Shape, ...] = ()
+    """The shapes that were merged into it."""
+
+    @cached_property
+    def key(self) -> tuple[Any, ...]:
+        rules = ((id(node), keyword) for node, keyword in self.rules)
+        return (self.kind, *map(id, self.nodes), 0, *map(id, self.hints), *rules)
+
+    def values(self, keyword: str) -> list[Any]:
+        return [node[keyword] for node in self.nodes if keyword in node]
+
+
+class Alternatives(NamedTuple):
+    shapes: list[Shape]
+    said: tuple[Node, ...]
+    """The nodes whose annotations describe all the shapes."""
+    exclusive: bool
+    """A `oneOf` was taken for an `anyOf`."""
+
+
+class Shapes:
+    def __init__(self, schema: Schema) -> None:
+        self.schema = schema
+        self._branches: dict[int, tuple[list[Shape], Subschema]] = {}
+        self._places: dict[tuple[int, ...], tuple[Alternatives, Place]] = {}
+        self._nesting = 0
+
+    def of(self, place: Place) -> Alternatives:
+        key = place.key
+        if key not in self._places:
+            self._places[key] = (self._alternatives(place), place)
+        return self._places[key][0]
+
+    def _alternatives(self, place: Place) -> Alternatives:
+        only = place.musts[0] if len(place.musts) == 1 else None
+        if isinstance(only, dict) and _LOGIC.isdisjoint(only):
+            nodes = () if OF_THE_VALUE.isdisjoint(only) else (only,)
+            return Alternatives(_by_kind(Shape(None, nodes, place.hints)), (only,), False)
+        common = tuple(self.schema.alongside(place.musts, frozenset({"allOf"})))
+        known = set(map(id, common))
+        shapes = []
+        exclusive = False
+        for branch in self._conjunction(place.musts):
+            exclusive = exclusive or any("oneOf" in node for node in branch.said)
+            said = tuple(node for node in branch.said if id(node) not in known)
+            shapes += _by_kind(replace(branch, hints=_distinct(branch.hints + place.hints), said=said))
+        return Alternatives(shapes, common, exclusive)
+
+    def _conjunction(self, musts: tuple[Subschema, ...]) -> list[Shape]:
+        """Branches of no kind yet."""
+        nodes = self.schema.alongside(musts, frozenset({"allOf"}))
+        parts = [*musts, *(part for node in nodes for part in node.get("allOf", ()))]
+        parts += [self.schema.targets[node["$ref"]] for node in nodes if "$ref" in node]
+        if any(part is False or (isinstance(part, dict) and part.get("not") in ({}, True)) for part in parts):
+            return []
+        constraining = tuple(node for node in nodes if not OF_THE_VALUE.isdisjoint(node))
+        # It bears a definition's name only if nothing outside that definition narrows it.
+        name = next((node["$ref"] for node in nodes if "$ref" in node), None)
+        outside = [node for node in nodes if "$ref" in node or any(node is must for must in musts)]
+        named = all(OF_THE_VALUE.isdisjoint(node) and len(node.get("allOf", ())) < 2 for node in outside[:1])
+        branches = [Shape(None, constraining, said=tuple(nodes), name=name if named else None)]
+        for node in nodes:
+            for keyword in ("not", "if", "dependentSchemas"):
+                if keyword in node:
+                    branches = [_with_rule(branch, node, keyword) for branch in branches]
+            for keyword in ("anyOf", "oneOf"):
+                if keyword in node:
+                    branches = self._times_union(branches, node, keyword)
+        return branches
+
+    def _times_union(self, branches: list[Shape], node: Node, keyword: str) -> list[Shape]:
+        options = [option for child in node[keyword] for option in self._branches_of(child)]
+        about_presence = all(
+            isinstance(child, dict) and CONSTRAINTS.intersection(child) <= _ONLY_ABOUT_PRESENCE
+            for child in node[keyword]
+        ) and any(branch.nodes for branch in branches)
+        most = _MOST_BRANCHES if len(branches) == 1 else _MOST_COMBINATIONS
+        if about_presence or len(branches) * len(options) > most:
+            return [_with_rule(branch, node, keyword) for branch in branches]
+        product: dict[tuple[Any, ...], Shape] = {}
+        for branch in branches:
+            for option in options:
+                both = Shape(
+                    None,
+                    _distinct(branch.nodes + option.nodes),
+                    _distinct(branch.hints + option.hints),
+                    tuple({(id(n), k): (n, k) for n, k in branch.rules + option.rules}.values()),
+                    _distinct(branch.said + option.said),
+                    name=option.name,
+                )
+                twin = product.setdefault(both.key, both)
+                twin.said = _distinct(twin.said + both.said)
+        return list(product.values())
+
+    def _branches_of(self, node: Subschema) -> list[Shape]:
+        if id(node) not in self._branches:
+            self._branches[id(node)] = ([Shape()], node)  # What a union that holds itself finds.
+            if self._nesting < _MOST_NESTED_UNIONS:
+                self._nesting += 1
+                self._branches[id(node)] = (self._conjunction((node,)), node)
+                self._nesting -= 1
+        return self._branches[id(node)][0]
+
+
+def _distinct(nodes: tuple[Any, ...]) -> tuple[Any, ...]:
+    return tuple({id(node): node for node in nodes}.values())
+
+
+def _with_rule(branch: Shape, node: Node, keyword: str) -> Shape:
+    held = node[keyword]
+    if keyword == "if":
+        hints = [node[part] for part in ("then", "else", "if") if part in node]
+    elif keyword == "not":
+        hints = [held] if isinstance(held, dict) and not held.keys() <= {"required", "anyOf", "type", "enum"} else []
+    else:
+        hints = list(held.values() if keyword == "dependentSchemas" else held)
+    return replace(branch, hints=(*branch.hints, *hints), rules=(*branch.rules, (node, keyword)))
+
+
+def _by_kind(branch: Shape) -> list[Shape]:
+    kinds: list[str] | None = None
+    members: list[Any] | None = None
+    for node in branch.nodes:
+        if "type" in node:
+            kinds = _common_kinds(kinds, types_of(node))
+        for listed in ([[node["const"]]] if "const" in node else []) + ([node["enum"]] if "enum" in node else []):
+            allowed = set(map(identity, listed)) if members is not None else ()
+            members = listed if members is None else [member for member in members if identity(member) in allowed]
+    if members is not None:
+        groups: dict[str, dict[Any, Any]] = {}
+        for member in members:
+            whole = kind_of(member) == "number" and member == int(member)
+            if kinds is None or kind_of(member) in kinds or (whole and "integer" in kinds):
+                groups.setdefault(kind_of(member), {}).setdefault(identity(member), member)
+        return [_enumerated(branch, kind, list(group.values())) for kind, group in groups.items()]
+    if kinds is None:
+        # A node without a type whose keywords all belong to one may be given that type.
+        implied = {KIND_OF_KEYWORD[key] for node in branch.nodes for key in node if key in KIND_OF_KEYWORD}
+        if not implied:
+            return [branch]
+        kinds = list(implied) if len(implied) == 1 else list(_ALL_KINDS)
+    return [Shape(kind, branch.nodes, branch.hints, branch.rules, branch.said, None, branch.name) for kind in kinds]
+
+
+def _enumerated(branch: Shape, kind: str, members: list[Any]) -> Shape:
+    whole = kind == "number" and all(type(member) is int for member in members)
+    return replace(branch, kind="integer" if whole else kind, members=members)
+
+
+def _common_kinds(so_far: list[str] | None, named: list[str]) -> list[str]:
+    named = [kind for kind in named if kind != "integer" or "number" not in named]
+    if so_far is None:
+        return named
+    common = [kind for kind in so_far if kind in named]
+    narrowed = {"integer", "number"} <= {*so_far, *named}
+    return [*common, "integer"] if narrowed else common

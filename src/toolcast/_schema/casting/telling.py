@@ -1,0 +1,174 @@
+"""Say in a description what the dialect has no keyword for, and keep the notes."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from toolcast._schema.casting.dialects import Dialect
+from toolcast._schema.casting.piece import Piece
+from toolcast._schema.casting.rules import keyword_breach
+from toolcast._schema.casting.shapes import OF_THE_VALUE, Shape
+from toolcast._schema.keywords import ABOUT_KIND, CONSTRAINTS, DEFINITIONS, Node
+from toolcast._schema.schema import Schema
+from toolcast._schema.values import compact
+
+_PHRASES = {
+    "minimum": "At least {}",
+    "maximum": "At most {}",
+    "exclusiveMinimum": "More than {}",
+    "exclusiveMaximum": "Less than {}",
+    "multipleOf": "A multiple of {}",
+    "minLength": "At least {} characters",
+    "maxLength": "At most {} characters",
+    "minItems": "At least {} items",
+    "maxItems": "At most {} items",
+    "minProperties": "At least {} keys",
+    "maxProperties": "At most {} keys",
+    "uniqueItems": "No duplicates",
+    "pattern": "Matches {}",
+    "format": "Format: {}",
+    "default": "Default: {}",
+    "title": "{}",
+    "examples": "Examples: {}",
+    "example": "Example: {}",
+    "deprecated": "Deprecated",
+    "enum": "One of {}",
+    "not": "Must not fit {}",
+    "anyOf": "Must fit at least one of {}",
+    "oneOf": "Must fit exactly one of {}",
+    "contains": "Some items must fit {}",
+    "prefixItems": "The first items, in order: {}",
+    "items": "Further items: {}",
+    "propertyNames": "Keys must fit {}",
+    "patternProperties": "Values by key pattern: {}",
+    "additionalProperties": "Values of other keys: {}",
+    "dependentRequired": "Keys that need others: {}",
+    "dependentSchemas": "When a key is given, the object must also fit: {}",
+}
+_SAYS_NOTHING: dict[str, Any] = {
+    **dict.fromkeys(("minLength", "minItems", "minProperties"), 0),
+    **dict.fromkeys(("uniqueItems", "deprecated", "readOnly", "writeOnly"), False),
+    "propertyNames": {"type": "string"},
+    "default": None,
+}
+_STRUCTURE = {"properties", "required", "additionalProperties", "patternProperties", "items", "prefixItems"}
+_STRUCTURE |= {"dependentSchemas"}
+_ABOUT_TEXT = frozenset({"format", "contentEncoding", "contentMediaType"})
+_OWN_KEYWORDS = {kind: keywords - _STRUCTURE | _ABOUT_TEXT for kind, keywords in ABOUT_KIND.items()}
+_OWN_KEYWORDS |= {"integer": _OWN_KEYWORDS["number"], "boolean": _ABOUT_TEXT}
+_NOT_ANNOTATIONS = CONSTRAINTS | OF_THE_VALUE | {*DEFINITIONS, "description"}
+_LONGEST_UNKNOWN = 200
+
+
+class Teller:
+    def __init__(self, schema: Schema, dialect: Dialect) -> None:
+        self.schema = schema
+        self.dialect = dialect
+        self.notes: dict[tuple[str, str, str], None] = {}
+        self.loses_constraints = False
+        self.needs_text = False
+
+    def note(self, nodes: Iterable[Any], action: str, reason: str, keyword: str = "") -> None:
+        """At the first of the nodes that the author wrote."""
+        origins = self.schema.origins
+        pointer = next((origins[id(node)] for node in nodes if id(node) in origins), "")
+        self.notes[f"{pointer}/{keyword}" if keyword else pointer, action, reason] = None
+
+    def tell(self, node: Node, keyword: str, reason: str = "") -> str:
+        """One keyword as a sentence."""
+        self.loses_constraints = self.loses_constraints or keyword in CONSTRAINTS
+        self.note([node], "said in the description", reason or f"{keyword} is not supported", keyword)
+        if keyword == "if":
+            outcomes = (f", {part} {compact(node[part])}" for part in ("then", "else") if part in node)
+            return f"If it fits {compact(node['if'])}{''.join(outcomes)}"
+        return phrase(keyword, node[keyword])
+
+    def constraints(self, shape: Shape, schema: Node) -> list[str]:
+        """Copy the shape's own constraints into its new schema, and give the rest as sentences."""
+        told = []
+        own = _OWN_KEYWORDS.get(shape.kind or "string", ())
+        for node in shape.nodes:
+            for keyword, held in node.items():
+                if keyword not in own or schema.get(keyword, self) == held:
+                    continue
+                breach = keyword_breach(keyword, held, [schema.get("type", "")], self.dialect)
+                # These depend on keywords of their own node that a rebuilt one lacks.
+                relative = keyword.startswith("unevaluated") or "ontains" in keyword or keyword == "propertyNames"
+                converted = keyword in CONSTRAINTS and schema.get("type") != shape.kind
+                if not (breach or relative or converted or keyword in schema or isinstance(held, dict)):
+                    schema[keyword] = held
+                elif _SAYS_NOTHING.get(keyword, self) != held:
+                    told.append(self.tell(node, keyword, breach or "it does not carry over to the rebuilt schema"))
+        return told + [self.tell(node, keyword, "it cannot be expressed here") for node, keyword in shape.rules]
+
+    def describe(self, piece: Piece, said: Sequence[Node] = (), told: Sequence[str] = ()) -> Piece:
+        """The piece with the annotations of `said`, and the sentences `told`."""
+        texts: list[str] = []
+        sentences: list[str] = []
+        kept: Node = {}
+        bare = "anyOf" in piece.schema and self.dialect.beside_any_of == "nothing"
+        for node in said:
+            if node.get("description") and node["description"] not in texts:
+                texts.append(node["description"])
+            for keyword, held in node.items():
+                if keyword in _NOT_ANNOTATIONS:
+                    continue
+                if (
+                    self.dialect.allows(keyword)
+                    and not bare
+                    and kept.get(keyword, piece.schema.get(keyword, held)) == held
+                ):
+                    if keyword == "default" and (piece.converts or (held is None and self.dialect.null != "type")):
+                        sentences += self._annotation(node, keyword)  # It is not in the wire's shape.
+                    elif keyword != "propertyOrdering" or not piece.converts:
+                        kept[keyword] = held
+                else:
+                    sentences += self._annotation(node, keyword)
+        text = joined([*texts, *map(_sentence, dict.fromkeys([*sentences, *told]))])
+        if not text and not kept:
+            return piece
+        size = piece.size + len(text) // 100
+        return Piece(self._annotated(piece.schema, text, kept), piece.conversion, size, piece.narrowed)
+
+    def _annotated(self, schema: Node, text: str, kept: Node) -> Node:
+        if "anyOf" in schema and self.dialect.beside_any_of == "nothing":
+            return {"anyOf": [self._annotated(schema["anyOf"][0], text, {}), *schema["anyOf"][1:]]}
+        if "$ref" in schema and self.dialect.references == "alone":
+            schema = {"anyOf": [schema]}
+        text = joined([text, schema.get("description", "")])
+        return {**schema, **kept, "description": text} if text else {**schema, **kept}
+
+    def _annotation(self, node: Node, keyword: str) -> list[str]:
+        held = node[keyword]
+        if _SAYS_NOTHING.get(keyword, self) is held or (keyword == "title" and self._repeats_name(node)):
+            return []
+        if keyword in _PHRASES or (not keyword.startswith(("x-", "$")) and len(compact(held)) <= _LONGEST_UNKNOWN):
+            return [self.tell(node, keyword)]
+        self.note([node], "left out", f"{keyword} is not supported, and is not meant for a model", keyword)
+        return []
+
+    def _repeats_name(self, node: Node) -> bool:
+        """Generators title a property after its name, and the root after its class."""
+        name = self.schema.origins.get(id(node), "").rpartition("/")[2]
+        title = re.sub(r"[\W_]", "", node["title"]).lower()
+        return title == re.sub(r"[\W_]", "", name).lower() or (not name and " " not in node["title"])
+
+
+def phrase(keyword: str, held: Any) -> str:
+    text = held if isinstance(held, str) and keyword in ("pattern", "format", "title") else compact(held)
+    return _PHRASES[keyword].format(text) if keyword in _PHRASES else f"{keyword}: {text}"
+
+
+def _sentence(text: str) -> str:
+    # A full stop after a pattern would read as part of it.
+    return f"{text} ." if text.startswith("Matches ") else text if text.endswith(".") else f"{text}."
+
+
+def joined(texts: Iterable[str]) -> str:
+    whole = ""
+    for text in texts:
+        if text:
+            whole += text if not whole else f" {text}" if whole[-1] in ".!?:\n " else f". {text}"
+    return whole
