@@ -15,30 +15,29 @@ from types import ModuleType
 from typing import Any
 
 from toolcast._errors import DefinitionError
-from toolcast._limits import limits
+from toolcast._loading.documents import read_bytes
 from toolcast._schema.problems import suggest
 from toolcast._tools.tool import Tool
 from toolcast._tools.toolset import Toolset
 
 
 def load_file(path: Path, attribute: str) -> Toolset:
-    if path.stat().st_size > limits.file_bytes:
-        raise DefinitionError(f"{path} is larger than {limits.file_bytes:,} bytes (see toolcast.limits.file_bytes)")
-    return _tools_in(_imported(str(path), partial(_run_file, path.resolve())), str(path), attribute)
+    run = partial(_run_file, path.resolve(), read_bytes(path))
+    return _tools_in(_imported(str(path), run), str(path), attribute)
 
 
 def load_module(name: str, attribute: str) -> Toolset:
     return _tools_in(_imported(name, partial(importlib.import_module, name)), name, attribute)
 
 
-def _run_file(path: Path) -> ModuleType:
+def _run_file(path: Path, code: bytes) -> ModuleType:
     # As for a script, its neighbours can be imported. Its own name is one that shadows no other module.
     if str(path.parent) not in sys.path:
         sys.path.append(str(path.parent))
     name = f"{path.stem}_{hashlib.sha256(bytes(path)).hexdigest()[:8]}".replace(".", "_")
     module = sys.modules[name] = ModuleType(name)
     module.__file__ = str(path)
-    exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
+    exec(compile(code, path, "exec", dont_inherit=True), vars(module))
     return module
 
 

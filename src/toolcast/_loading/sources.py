@@ -3,31 +3,56 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 from toolcast._errors import DefinitionError
+from toolcast._loading.documents import SUFFIXES, read_documents
 from toolcast._loading.python import load_file, load_module
+from toolcast._tools.importing import Outcome, only_tools, read_each
 from toolcast._tools.toolset import Toolset
 
 
 def load_tools(source: str | os.PathLike[str]) -> Toolset:
-    """The tools of a `.py` file, `file.py:name`, `module` or `module:attribute`.
+    """The tools of a JSON, JSON Lines, YAML or `.py` file, `file.py:name`, `module` or `module:attribute`.
 
-    Of a whole file or module, that is its variable `tools`; or else its tools and toolsets; or else
+    Of a whole Python file or module, that is its variable `tools`; or else its tools and toolsets; or else
     its public functions.
     """
+    return Toolset(only_tools(load_each(source)))
+
+
+def load_each(source: str | os.PathLike[str]) -> Iterator[Outcome]:
+    """What each entry of a source comes to. A fault is yielded, so that the entries after it are still read."""
     named = os.fspath(source)
     place, colon, attribute = named.rpartition(":")
     if not colon or os.path.exists(named) or not _is_dotted_name(attribute):
         place, attribute = named, ""
-    path = Path(place).expanduser()
-    if path.suffix == ".py":
-        if not path.is_file():
-            raise DefinitionError(f"{place} does not exist; check the path")
-        return load_file(path, attribute)
-    if _is_dotted_name(place):
-        return load_module(place, attribute)
-    raise DefinitionError(f"{place} is neither a .py file nor module:attribute")
+    path = Path(os.path.expanduser(place))
+    try:
+        if path.suffix.lower() == ".py":
+            yield from load_file(path, attribute)
+        elif path.suffix.lower() in SUFFIXES and not attribute:
+            yield from _load_data(path)
+        elif path.suffix.lower() in SUFFIXES and os.path.exists(path):
+            raise DefinitionError(f"{place} is a data file, which is loaded whole; leave out :{attribute}")
+        elif _is_dotted_name(place) and not (path.suffix and os.path.isfile(path)):
+            yield from load_module(place, attribute)
+        else:
+            raise DefinitionError(f"{place} is neither module:attribute nor a file named .py, {', '.join(SUFFIXES)}")
+    except DefinitionError as error:
+        yield error
+
+
+def _load_data(path: Path) -> Iterator[Outcome]:
+    document = None
+    for document in read_documents(path):
+        if isinstance(document, DefinitionError):
+            yield document
+        else:
+            yield from read_each(document.value, document.place, in_python=False)
+    if document is None:
+        raise DefinitionError(f"{path} is empty; write a tool or a list of tools in it")
 
 
 def _is_dotted_name(text: str) -> bool:

@@ -1,0 +1,131 @@
+"""A JSON, JSON Lines or YAML file as Python values."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from toolcast._errors import DefinitionError
+from toolcast._limits import limits
+from toolcast._schema.problems import quote
+
+SUFFIXES = (".json", ".jsonl", ".ndjson", ".yaml", ".yml")
+
+
+class Document(NamedTuple):
+    place: str
+    value: Any
+
+
+def read_documents(path: Path) -> Iterator[Document | DefinitionError]:
+    """Each document of a file, or its fault. After a faulty line of JSON Lines, the rest are still read."""
+    try:
+        text = _decode(read_bytes(path), str(path))
+        if path.suffix.lower() in (".yaml", ".yml"):
+            from toolcast._loading.yaml import parse_yaml
+
+            values = parse_yaml(text, str(path))
+            for number, value in enumerate(values, 1):
+                if value is not None:
+                    yield Document(f"{path} (document {number})" if len(values) > 1 else str(path), value)
+        elif path.suffix.lower() in (".jsonl", ".ndjson"):
+            yield from _json_lines(text, str(path))
+        elif text.strip():
+            yield Document(str(path), parse_json(text, str(path)))
+    except DefinitionError as error:
+        yield error
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        # A pipe has no size to check beforehand, so the reading is bounded too.
+        if path.stat().st_size <= limits.file_bytes:
+            with path.open("rb") as file:
+                if len(data := file.read(limits.file_bytes + 1)) <= limits.file_bytes:
+                    return data
+    except FileNotFoundError:
+        raise DefinitionError(f"{path} does not exist; check the path") from None
+    except OSError as error:
+        raise DefinitionError(f"{path} cannot be read ({error.strerror}); check the path") from None
+    raise DefinitionError(f"{path} is larger than {limits.file_bytes:,} bytes (see toolcast.limits.file_bytes)")
+
+
+def _decode(data: bytes, source: str) -> str:
+    try:
+        # YAML tells UTF-8, -16 and -32 apart by the same rule as JSON.
+        text = data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise DefinitionError(f"{source}:{line}: the text is not {error.encoding.upper()}; save it as UTF-8") from None
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _json_lines(text: str, source: str) -> Iterator[Document | DefinitionError]:
+    for number, line in enumerate(text.split("\n"), 1):
+        line = line.removeprefix("\ufeff")  # Files that were joined each bring their own mark.
+        if line.strip():
+            try:
+                yield Document(f"{source}:{number}", parse_json(line, source, line=number))
+            except DefinitionError as error:
+                yield error
+
+
+class _RepeatedKey(Exception):
+    pass
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members = dict(pairs)
+    if len(members) < len(pairs):
+        raise _RepeatedKey
+    return members
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_unique)
+
+
+def parse_json(text: str, source: str, *, line: int | None = None) -> Any:
+    """`line` is the number of the one line that `text` is, in JSON Lines."""
+    place = f"{source}:{line}" if line else source
+    try:
+        return _DECODER.decode(text)
+    except _RepeatedKey:
+        key, offset = _first_repeated_key(text)
+        line = line or text.count("\n", 0, offset) + 1
+        raise DefinitionError(f"{source}:{line}: the key {quote(key)} is given twice; keep one") from None
+    except json.JSONDecodeError as error:
+        if line:
+            remedy = "write one whole JSON value on each line, or name the file .json"
+        elif error.msg == "Extra data":
+            remedy = "put several values in one list, or name the file .jsonl if each has a line"
+        else:
+            remedy = "JSON takes straight double quotes, closed brackets, and no comments or trailing commas"
+        found = quote(text[error.pos : error.pos + 20]) if error.pos < len(text) else "the end"
+        cause = f"{error.msg.removesuffix(' at')} at {found}"
+        raise DefinitionError(f"{source}:{line or error.lineno}:{error.colno}: {cause}; {remedy}") from None
+    except RecursionError:
+        raise too_deep(place) from None
+    except ValueError:
+        raise DefinitionError(f"{place}: an integer has thousands of digits; write it as text") from None
+
+
+def too_deep(place: str) -> DefinitionError:
+    return DefinitionError(f"{place}: nested more than {limits.nesting} levels deep (see toolcast.limits.nesting)")
+
+
+def _first_repeated_key(text: str) -> tuple[str, int]:
+    """The decoder tells that there is one, but not where."""
+    open_objects: list[set[str]] = []
+    for token in re.finditer(r'("(?:[^"\\]++|\\.)*+")(\s*:)?|[{}]', text):
+        if token[0] == "{":
+            open_objects.append(set())
+        elif token[0] == "}":
+            open_objects.pop()
+        elif token[2]:
+            if (key := json.loads(token[1])) in open_objects[-1]:
+                return key, token.start()
+            open_objects[-1].add(key)
+    raise AssertionError("no key is repeated")

@@ -1,0 +1,147 @@
+"""YAML text as JSON values.
+
+The parser expands aliases without bound, keeps the last of two equal keys, stops at a NUL and overflows its stack on
+deep blocks. It offers no events to watch, so it first parses an outline: the same text with anchors turned into
+tags, aliases into plain words, and each key marked with its offset. Values come from the untouched text alone.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+from typing import Any
+
+import yaml12
+
+from toolcast._errors import DefinitionError
+from toolcast._limits import limits
+from toolcast._loading.documents import too_deep
+from toolcast._schema.problems import quote
+
+_ALIAS, _OFFSET = "\U0010fffc", "\U0010fffd"  # For private use, so no text means anything by them.
+_KEY_END = re.compile(r""":(?<=[^\s\\"'\[{,:]:)(?=\s|$)|["'](?<=[^\s\\"'\[{,:].):""")
+_NAME = r"""([^\s,\[\]{}"'\\:""" + _OFFSET + "]+)"
+_ANCHOR = re.compile(rf"(?:![\w!]{{0,40}} )?&{_NAME}(?: ![\w!]*)?")
+_ALIAS_USE = re.compile(rf"\*{_NAME}")
+_NAMED = re.compile(rf"(?:!anchor|{_ALIAS})([0-9a-f]+)")
+_BYTES_PER_NODE = 32
+_TEXT_TAGS = ("!", "tag:yaml.org,2002:timestamp", "tag:yaml.org,2002:binary")
+
+
+def parse_yaml(text: str, source: str) -> list[Any]:
+    """The value of each document."""
+    if (offset := text.find("\0")) >= 0:
+        raise DefinitionError(f"{_place(source, text, offset)}: there is a NUL character; save the file as UTF-8 text")
+    # A block cannot be deeper than its line is indented.
+    if deep := re.search(rf"(?m)^(?:[ \t]|[-?:](?=[ \t])){{{10 * limits.nesting}}}", text):
+        raise too_deep(_place(source, text, deep.start()))
+    try:
+        outline = _Outline(text, source)
+        for document in _parse(outline.marked(), source):
+            outline.measure(document)
+        return [_plain(document, source) for document in _parse(text, source)]
+    except RecursionError:
+        raise too_deep(source) from None
+
+
+def _parse(text: str, source: str) -> list[Any]:
+    try:
+        return yaml12.parse_yaml(text, multi=True)
+    except ValueError as error:
+        found = re.fullmatch(r"YAML parse error: (.*) at byte \d+ line (\d+) column \d+", str(error), re.DOTALL)
+        place, cause = (f"{source}:{found[2]}", found[1]) if found else (source, str(error))
+        if "recursion limit" in cause:
+            raise too_deep(place) from None
+        raise DefinitionError(
+            f"{place}: {cause}; indent with spaces, and put quotes around text that holds YAML's punctuation"
+        ) from None
+
+
+def _place(source: str, text: str, offset: int) -> str:
+    line = text.count("\n", 0, offset) + 1
+    return f"{source}:{line}"
+
+
+class _Outline:
+    def __init__(self, text: str, source: str) -> None:
+        self.text = text
+        self.source = source
+        self.anchors: dict[str, tuple[int, int]] = {}
+        self.repeated_bytes = 0
+
+    def marked(self) -> str:
+        text = _KEY_END.sub(lambda end: f"{_OFFSET}{end.start()}{end[0]}", self.text)
+        text = _ANCHOR.sub(lambda anchor: f"!anchor{anchor[1].encode().hex()}", text)
+        return _ALIAS_USE.sub(lambda alias: f"{_ALIAS}{alias[1].encode().hex()}", text)
+
+    def measure(self, node: Any) -> tuple[int, int]:
+        """The size and depth that a node would have with its aliases expanded."""
+        if isinstance(node, str):
+            if node.startswith(_ALIAS) and (alias := _NAMED.match(node)) and alias[1] in self.anchors:
+                self._count_repeat(self.anchors[alias[1]][0])
+                return self.anchors[alias[1]]
+            return _BYTES_PER_NODE + len(node), 0
+        if isinstance(node, yaml12.Yaml):
+            measured = self.measure(node.value)
+            if anchor := _NAMED.match(node.tag or ""):
+                self.anchors[anchor[1]] = measured
+            return measured
+        size, depth = _BYTES_PER_NODE, 0
+        if isinstance(node, dict):
+            self._check_keys(node)
+            node = [part for pair in node.items() for part in pair]
+        for member in node if isinstance(node, list) else ():
+            member_size, member_depth = self.measure(member)
+            size, depth = size + member_size, max(depth, member_depth + 1)
+        # A property costs two levels, and there is some room for what surrounds a schema.
+        if depth > 2 * limits.nesting + 20:
+            raise too_deep(self.source)
+        return size, depth
+
+    def _count_repeat(self, size: int) -> None:
+        self.repeated_bytes += size
+        if self.repeated_bytes > limits.file_bytes:
+            raise DefinitionError(
+                f"{self.source}: its aliases expand to more than {limits.file_bytes:,} bytes "
+                "(see toolcast.limits.file_bytes); share schemas with $ref instead"
+            )
+
+    def _check_keys(self, mapping: dict[Any, Any]) -> None:
+        seen = set()
+        for marked in mapping:
+            key, _, offset = marked.rpartition(_OFFSET) if isinstance(marked, str) else ("", "", "")
+            if key and offset.isdecimal():
+                if key in seen:
+                    place = _place(self.source, self.text, int(offset))
+                    remedy = "merge several as <<: [*a, *b]" if key == "<<" else "keep one"
+                    raise DefinitionError(f"{place}: the key {quote(key)} is given twice; {remedy}")
+                seen.add(key)
+
+
+def _plain(node: Any, source: str) -> Any:
+    if isinstance(node, list):
+        return [_plain(member, source) for member in node]
+    if isinstance(node, yaml12.Yaml):
+        if node.tag not in _TEXT_TAGS:
+            raise DefinitionError(f"{source}: the tag {quote(node.tag)} has no meaning in JSON; write the value itself")
+        return _plain(node.value, source)
+    if not isinstance(node, dict):
+        return node
+    members: dict[str, Any] = {}
+    for key, member in node.items():
+        value = member if type(member) is str else _plain(member, source)
+        if key != "<<":
+            members[key if type(key) is str else _key_text(key, source)] = value
+            continue
+        for merged in value if isinstance(value, list) else [value]:
+            if not isinstance(merged, dict):
+                raise DefinitionError(f"{source}: << takes a mapping or a list of them, as in <<: *name")
+            members = members | merged | members  # What is there already wins, and keeps its place.
+    return members
+
+
+def _key_text(key: Any, source: str) -> str:
+    if key is None or isinstance(key, int):
+        return json.dumps(key)
+    # The parser has already turned 1.10 into 1.1.
+    raise DefinitionError(f"{source}: the key {key!r:.80} is not text; put it in quotes")
