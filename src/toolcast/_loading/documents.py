@@ -24,6 +24,8 @@ def read_documents(path: Path) -> Iterator[Document | DefinitionError]:
     """Each document of a file, or its fault. After a faulty line of JSON Lines, the rest are still read."""
     try:
         text = _decode(read_bytes(path), str(path))
+        if re.match(r"\s*```", text):
+            raise DefinitionError(f"{path} starts with a Markdown code fence; remove the ``` lines")
         if path.suffix.lower() in (".yaml", ".yml"):
             from toolcast._loading.yaml import parse_yaml
 

@@ -52,9 +52,10 @@ def _parse(text: str, source: str) -> list[Any]:
         place, cause = (f"{source}:{found[2]}", found[1]) if found else (source, str(error))
         if "recursion limit" in cause:
             raise too_deep(place) from None
-        raise DefinitionError(
-            f"{place}: {cause}; indent with spaces, and put quotes around text that holds YAML's punctuation"
-        ) from None
+        remedy = "indent with spaces, and put quotes around text that holds YAML's punctuation"
+        if re.search(r"(?m)(?:^ *-?|:)\xa0", text):
+            remedy += "; the file has no-break spaces (U+00A0), which YAML does not take for spaces"
+        raise DefinitionError(f"{place}: {cause}; {remedy}") from None
 
 
 def _place(source: str, text: str, offset: int) -> str:
