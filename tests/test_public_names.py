@@ -5,9 +5,10 @@ from pathlib import Path
 import toolcast
 
 PUBLIC = """
-    DefinitionError FunctionDeclaration Gateway Image InvalidArguments JSONSchema Message Model ProviderError Reply
-    Run Tool ToolCall ToolContext ToolError ToolResult ToolType ToolcastError Toolset Type Usage
-    build_function_declaration create_tool limits load_tools tool
+    ArgumentsDelta CallStarted Decision DefinitionError FunctionDeclaration Gateway Image InvalidArguments
+    JSONSchema Message Model Note ProviderError ReasoningDelta Reply Run SchemaCast Step TextDelta Tool ToolCall
+    ToolContext ToolError ToolResult ToolType ToolcastError Toolset ToolsetCast Type Usage
+    build_function_declaration cast_schema create_tool limits load_tools register_provider tool
 """
 HEAVY = """
     asyncio httpx httpx2 httpcore2 ssl typer click rich pydantic jsonschema_rs docstring_parser yaml12

@@ -33,6 +33,7 @@ class ProviderError(ToolcastError):
         self.status = status
         self.request_id = request_id
         self.run: Any = None
+        self._malformed_call = False
 
     def __str__(self) -> str:
         facts = [f"HTTP {self.status}"] if self.status else []

@@ -34,9 +34,12 @@ def run(
     messages = [Message("system", system or ""), Message("user", prompt)][not system :]
     with stdout_to_stderr(), Gateway() as gateway:
         chosen = Model(model, base_url=base_url)
-        outcome = gateway.run_sync(
-            model=chosen, messages=messages, tools=load_tools(tools), max_steps=max_steps, _watch=_show
-        )
+        with gateway.stream_run(
+            model=chosen, messages=messages, tools=load_tools(tools), max_steps=max_steps
+        ) as stream:
+            for event in stream:
+                _show(event)
+    outcome = stream.run
     if as_json:
         print_json(_summary(outcome))
     elif outcome.text:

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self
 
 from toolcast._blocking import blocking
-from toolcast._errors import DefinitionError, ProviderError
+from toolcast._errors import DefinitionError
 from toolcast._gateway.model import Model, as_model
+from toolcast._gateway.tracing import Tracing
+from toolcast._messages.decision import Decisions
 from toolcast._messages.history import Messages, read_history, unanswered
+from toolcast._messages.message import Entry, Message
 from toolcast._messages.reply import Reply
 from toolcast._messages.result import ToolResult
 from toolcast._messages.run import Run
@@ -18,11 +21,18 @@ from toolcast._tools.sources import Tools, ToolSources
 if TYPE_CHECKING:
     import httpx2
 
-    from toolcast._gateway.connections import Connections
+    from toolcast._gateway.exchange import Asker
+    from toolcast._gateway.loop import Loop
+    from toolcast._gateway.streaming import ChatStream, Outlet, RunStream
+
+_LOOP_OPTIONS = ("context", "decisions", "checkpoint", "max_steps", "max_total_tokens", "max_seconds", "max_repeats")
 
 
 class Gateway:
-    """Talks to models and runs their calls. Safe to share between requests, tasks and threads."""
+    """Talks to models and runs their calls. Safe to share between requests, tasks and threads.
+
+    Wherever a method takes `**settings`, they are those of `Model`, and override the model's own.
+    """
 
     def __init__(
         self,
@@ -38,31 +48,50 @@ class Gateway:
         self._max_retries = max_retries
         self._timeout = timeout
         self._max_concurrency = max_concurrency
+        self._tracing = Tracing()
 
     @cached_property
-    def _connections(self) -> Connections:
+    def _asker(self) -> Asker:
         from toolcast._gateway.connections import Connections
+        from toolcast._gateway.exchange import Asker
 
-        return Connections(self._http_client, self._timeout)
+        return Asker(Connections(self._http_client, self._timeout), self._max_retries)
 
     async def complete_chat(
-        self, *, model: Model | str, messages: Messages, tools: Tools = None, **settings: Any
+        self, *, model: Model | str, messages: Messages, tools: Tools = None, system: str | None = None, **settings: Any
     ) -> Reply:
         """Ask the model once. No tool is run."""
-        from toolcast._gateway.exchange import ask
+        return await self._chat(as_model(model), _history(system, messages), tools, settings, None)
 
-        toolset = await ToolSources(tools).current()
-        return await ask(
-            self._connections, self._max_retries, as_model(model), read_history(messages), toolset, settings
-        )
+    def stream_chat(
+        self, *, model: Model | str, messages: Messages, tools: Tools = None, system: str | None = None, **settings: Any
+    ) -> ChatStream:
+        """`complete_chat` as a stream of events, after which the stream has the `reply`."""
+        from toolcast._gateway.streaming import ChatStream
+
+        return ChatStream(partial(self._chat, as_model(model), _history(system, messages), tools, settings))
+
+    async def _chat(
+        self, model: Model, history: list[Entry], tools: Tools, settings: Mapping[str, Any], outlet: Outlet | None
+    ) -> Reply:
+        if misplaced := [name for name in _LOOP_OPTIONS if name in settings]:  # It would be sent to the provider.
+            raise DefinitionError(f"{misplaced[0]}= is for run, and a single reply runs no tool")
+        with self._tracing.request(model, history) as record:
+            reply = await self._asker.ask(model, history, await ToolSources(tools).current(), settings, outlet)
+            record(reply)
+        if outlet is not None:
+            for call in reply.tool_calls:
+                outlet.put(call)
+        return reply
 
     async def get_tool_responses(
-        self, *, messages: Messages, tools: Tools, context: Any = None, decisions: Mapping[str, bool] | None = None
+        self, *, messages: Messages, tools: Tools, context: Any = None, decisions: Decisions = None
     ) -> list[ToolResult]:
         """Run the unanswered calls of the last assistant turn, and give their results in call order."""
-        from toolcast._tools.running import Runner
+        from toolcast._gateway.journal import TracedRunner
 
-        runner = Runner(await ToolSources(tools).current(), context, decisions, self._max_concurrency)
+        toolset = await ToolSources(tools).current()
+        runner = TracedRunner(self._tracing, toolset, context, decisions, self._max_concurrency)
         return await runner.answer_all(unanswered(read_history(messages)))
 
     async def run(
@@ -71,47 +100,61 @@ class Gateway:
         model: Model | str,
         messages: Messages,
         tools: Tools = None,
-        max_steps: int = 20,
+        system: str | None = None,
         context: Any = None,
-        _watch: Callable[[object], None] | None = None,
+        decisions: Decisions = None,
+        checkpoint: Callable[[Run], object] | None = None,
+        max_steps: int = 20,
+        max_total_tokens: int | None = None,
+        max_seconds: float | None = None,
+        max_repeats: int | None = 10,
         **settings: Any,
     ) -> Run:
-        """Ask the model and run its calls, until it answers or has been asked `max_steps` times."""
-        from toolcast._tools.running import Runner
+        """Ask the model and run its calls, until it answers, a call waits for a decision, or a limit is reached."""
+        given = (context, decisions, checkpoint, max_steps, max_total_tokens, max_seconds, max_repeats)
+        options = settings | dict(zip(_LOOP_OPTIONS, given, strict=True))
+        return await self._loop(Run(messages=_history(system, messages)), model, tools, options, resuming=False).go()
 
-        run = Run(messages=read_history(messages))
-        sources = ToolSources(tools)
-        while run.steps < max_steps:
-            toolset = await sources.current()
-            try:
-                reply = await self.complete_chat(model=model, messages=run.messages, tools=toolset, **settings)
-            except ProviderError as error:
-                error.run = run
-                raise
-            run.messages.append(reply.message)
-            run.usage += reply.usage
-            run.steps += 1
-            if _watch:
-                for call in reply.tool_calls:
-                    _watch(call)
-            run.messages += await Runner(toolset, context, None, self._max_concurrency, _watch).answer_all(
-                reply.tool_calls
-            )
-            if run.pending or not reply.tool_calls:
-                run.stop_reason = (
-                    "pending" if run.pending else "done" if reply.finish_reason == "stop" else reply.finish_reason
-                )
-                return run
-        run.stop_reason = "max_steps"
-        return run
+    def stream_run(
+        self, *, model: Model | str, messages: Messages, tools: Tools = None, system: str | None = None, **options: Any
+    ) -> RunStream:
+        """`run`, with all its options, as a stream of events. The stream has the `run`."""
+        return _streamed(self._loop(Run(messages=_history(system, messages)), model, tools, options, resuming=False))
+
+    async def resume(self, run: Run, *, model: Model | str, tools: Tools = None, **options: Any) -> Run:
+        """Go on with a copy of a run, from its open calls. It takes the options of `run`, `decisions` above all."""
+        return await self._loop(_copy_of(run), model, tools, options, resuming=True).go()
+
+    def stream_resume(self, run: Run, *, model: Model | str, tools: Tools = None, **options: Any) -> RunStream:
+        """`resume` as a stream of events."""
+        return _streamed(self._loop(_copy_of(run), model, tools, options, resuming=True))
+
+    def _loop(self, run: Run, model: Model | str, tools: Tools, options: dict[str, Any], *, resuming: bool) -> Loop:
+        from toolcast._gateway.loop import Loop
+
+        if misplaced := options.keys() & {"messages", "system"}:
+            raise DefinitionError(f"resume takes no {min(misplaced)}=; to add a turn, pass run.messages and it to run")
+        own = {name: options.pop(name) for name in _LOOP_OPTIONS if name in options}
+        return Loop(
+            run=run,
+            asker=self._asker,
+            tracing=self._tracing,
+            max_concurrency=self._max_concurrency,
+            model=as_model(model),
+            sources=ToolSources(tools),
+            settings=options,
+            resuming=resuming,
+            **own,
+        )
 
     async def close(self) -> None:
-        if "_connections" in vars(self):
-            await self._connections.close()
+        if "_asker" in vars(self):
+            await self._asker.connections.close()
 
     complete_chat_sync = blocking(complete_chat)
     get_tool_responses_sync = blocking(get_tool_responses)
     run_sync = blocking(run)
+    resume_sync = blocking(resume)
     close_sync = blocking(close)
 
     async def __aenter__(self) -> Self:
@@ -125,3 +168,22 @@ class Gateway:
 
     def __exit__(self, *_: object) -> None:
         self.close_sync()
+
+
+def _history(system: str | None, messages: Messages) -> list[Entry]:
+    history = read_history(messages)
+    # A conversation that is passed in again holds its system prompt already.
+    opening = [Message("system", system)] if system else []
+    return history if history[:1] == opening else opening + history
+
+
+def _copy_of(run: Run) -> Run:
+    if not isinstance(run, Run):
+        raise DefinitionError(f"resume takes a Run, not a {type(run).__name__}; read a stored one with Run.from_json")
+    return run._copy()
+
+
+def _streamed(loop: Loop) -> RunStream:
+    from toolcast._gateway.streaming import RunStream
+
+    return RunStream(loop.go, loop.run)

@@ -2,21 +2,31 @@
 
 from __future__ import annotations
 
-import os
+import re
 from collections.abc import Mapping
-from typing import Any, Literal
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, Literal
 from urllib.parse import urlsplit
 
 from toolcast._errors import DefinitionError
+from toolcast._gateway.access import Access
 from toolcast._providers.registry import split_spec
+from toolcast._tools.toolset import read_cast_options
+
+if TYPE_CHECKING:
+    import httpx2
 
 
 class Model:
     """`spec` is "provider:name".
 
     `settings` may hold `max_tokens`, `temperature`, `top_p`, `stop`, `seed`, `tool_choice` and
-    `parallel_tool_calls`, which mean the same everywhere. Any other goes into the request's body as it is.
+    `parallel_tool_calls`, which mean the same everywhere, and a cloud's options such as `region`.
+    Any other is merged into the request's body as it is.
     """
+
+    _client: httpx2.AsyncClient | None = None
+    """For a subclass that answers by itself."""
 
     def __init__(
         self,
@@ -25,19 +35,29 @@ class Model:
         base_url: str | None = None,
         api_key: str | None = None,
         strict: bool | Literal["auto"] = "auto",
+        dialect: str | None = None,
         headers: Mapping[str, str] | None = None,
+        recover_text_calls: bool = False,
         **settings: Any,
     ) -> None:
-        self._provider, name = split_spec(spec)
-        self.name = name or self._provider.default_model or ""
+        provider, name = split_spec(spec)
+        self.name = name or provider.default_model or ""
         if not self.name:
-            raise DefinitionError(f'{spec!r} names no model; write "{self._provider.name}:NAME"')
-        if base_url is not None and self._provider.transport:
+            raise DefinitionError(f'{spec!r} names no model; write "{provider.name}:NAME"')
+        if base_url is not None and provider.transport:
             raise DefinitionError(f'{spec!r} runs in this process; for a server at base_url, use "openai-chat:NAME"')
-        self._base_url = base_url
-        self._api_key = api_key
-        self._strict = strict
-        self._headers = dict(headers or {})
+        access: type[Access] = (
+            resolve_name(f"toolcast._gateway.access.{provider.access}") if provider.access else Access
+        )
+        options = {name: settings.pop(name) for name in access.option_names if name in settings}
+        self._provider = provider
+        self._access = access(provider, base_url, api_key, options)
+        self._strict, self._dialect = read_cast_options(strict, dialect)
+        self._headers = {name.lower(): value for name, value in (headers or {}).items()}
+        for header, value in self._headers.items():
+            if not (isinstance(value, str) and value.isascii() and value.isprintable()):
+                raise DefinitionError(f"the header {header!r} must be ASCII text on one line")
+        self._recover_text_calls = recover_text_calls
         self._settings = settings
 
     @property
@@ -45,18 +65,27 @@ class Model:
         return self._provider.name
 
     def __repr__(self) -> str:
-        return f"Model({f'{self.provider}:{self.name}'!r})"
+        return f"{type(self).__name__}({f'{self.provider}:{self.name}'!r})"
 
-    def _address(self) -> str:
-        row = self._provider
-        address = self._base_url or os.environ.get(row.base_url_variable or "") or row.base_url
-        if urlsplit(address).scheme not in ("http", "https"):
-            raise DefinitionError(f"the base URL of {self!r} must start with http:// or https://")
-        return address.rstrip("/")
-
+    @property
     def _origin(self) -> str:
         """Who may be given back the opaque state of this model's turns."""
-        return f"{self.provider}@{urlsplit(self._address()).hostname}"
+        provider = self._provider
+        if provider.name == "openai-chat":  # It stands for any compatible server.
+            return f"{provider.name}@{urlsplit(self._access.url('')).hostname}"
+        if provider.family:
+            maker = re.search(provider.family, self.name)
+            return f"{provider.name}/{maker[maker.lastindex or 0] if maker else self.name}"
+        return provider.name
+
+    def _without_secrets(self, text: str) -> str:
+        sent = [
+            value.split()[-1] for name, value in self._headers.items() if re.search("auth|key|token", name) and value
+        ]
+        for secret in sorted({*self._access.secrets, *sent}, key=len, reverse=True):
+            # Striking out a dummy key of a letter or two would only garble the text.
+            text = text.replace(secret, "[secret]") if secret and len(secret) > 5 else text
+        return text
 
 
 def as_model(model: Model | str) -> Model:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 from toolcast._errors import DefinitionError
 from toolcast._messages.image import Content, Image, images_of, text_of
@@ -23,6 +23,7 @@ class ToolCall:
     `error` is answered with that error and never run.
     """
 
+    type: ClassVar[Literal["call"]] = "call"
     id: str
     name: str
     arguments: Any = field(default_factory=dict)
@@ -35,6 +36,10 @@ class Turn(NamedTuple):
 
     origin: str
     data: Any
+    setting: str = ""
+    """A digest of the tools, system prompt and turns under which it was made."""
+    paused: bool = False
+    """The provider goes on with this turn when it is sent back."""
 
 
 @dataclass(frozen=True, slots=True, init=False)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from toolcast._messages.message import Message, ToolCall
@@ -39,6 +39,11 @@ class Reply:
     message: Message
     finish_reason: FinishReason
     usage: Usage
+    _report: str = field(default="", repr=False)
+
+    @property
+    def _correction(self) -> str:
+        return correction(self._report)
 
     @property
     def text(self) -> str:
@@ -47,3 +52,8 @@ class Reply:
     @property
     def tool_calls(self) -> list[ToolCall]:
         return list(self.message.tool_calls)
+
+
+def correction(report: str) -> str:
+    """What a model is told when its provider could not read its call."""
+    return f"Your last tool call was malformed, and was not run. Correct it and send it again. {report}".strip()

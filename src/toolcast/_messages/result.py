@@ -20,6 +20,7 @@ class ToolResult:
     """
 
     role: ClassVar[Literal["tool"]] = "tool"
+    type: ClassVar[Literal["result"]] = "result"
     call_id: str
     name: str
     value: Any = field(repr=False, compare=False)

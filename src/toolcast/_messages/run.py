@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from toolcast._messages.history import unanswered
 from toolcast._messages.message import Entry, Message, ToolCall
@@ -19,6 +19,8 @@ class Run:
     usage: Usage = field(default_factory=Usage)
     steps: int = 0
     stop_reason: str = "running"
+    _started: set[str] = field(default_factory=set, repr=False)
+    """The open calls whose handlers may have begun."""
 
     @property
     def text(self) -> str:
@@ -29,4 +31,7 @@ class Run:
     @property
     def pending(self) -> list[ToolCall]:
         """The calls that wait for a decision or a result."""
-        return unanswered(self.messages)
+        return [call for call in unanswered(self.messages) if call.id not in self._started]
+
+    def _copy(self) -> Run:
+        return replace(self, messages=list(self.messages), _started=set(self._started))

@@ -5,66 +5,117 @@ from __future__ import annotations
 import hashlib
 import json
 import re
+import zlib
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from toolcast._messages.image import parts_of
+from toolcast._messages.image import Image, parts_of
 from toolcast._messages.message import Entry, Message, ToolCall
 from toolcast._messages.result import ToolResult
-from toolcast._providers.provider import Provider
 from toolcast._providers.wire import ModelTurn, ResultsTurn, UserTurn, WireCall, WireResult, WireTurn
 
-UNKNOWN_OUTCOME = "Error: this call was interrupted, and its outcome is unknown. It may or may not have taken effect."
+if TYPE_CHECKING:
+    from toolcast._providers.provider import Provider
+
+UNKNOWN_OUTCOME = "this call was interrupted, and its outcome is unknown. It may or may not have taken effect."
 
 Show = Callable[[ToolCall], tuple[str, Any]]
 """A call's name and arguments as the target is shown them."""
 
 
-def arrange(history: Sequence[Entry], provider: Provider, origin: str, show: Show) -> tuple[str, list[WireTurn]]:
+class Arrangement:
     """The system prompt, and turns in which each call is followed by exactly one result."""
-    results = {entry.call_id: entry for entry in reversed(history) if isinstance(entry, ToolResult)}
-    called = {call.id for entry in history if isinstance(entry, Message) for call in entry.tool_calls}
-    ids = _Ids(provider)
-    system: list[str] = []
-    turns: list[WireTurn] = []
-    for entry in history:
-        if isinstance(entry, ToolResult):
-            if entry.call_id not in called:
-                turns.append(
-                    UserTurn([f"An earlier call to {entry.name or 'a tool'} gave: {entry.text}", *entry.images])
-                )
-        elif entry.role == "system":
-            system.append(entry.text)
-        elif entry.role == "user":
-            if parts := [part for part in parts_of(entry.content) if not isinstance(part, str) or part.strip()]:
-                turns.append(UserTurn(parts))
-        elif entry.text.strip() or entry.tool_calls:
-            turn = _model_turn(entry, provider, origin, show, ids)
-            turns.append(turn)
-            if turn.calls:
-                pairs = zip(entry.tool_calls, turn.calls, strict=True)
-                turns.append(ResultsTurn([wire_result(shown, results.get(call.id)) for call, shown in pairs]))
-    if not turns or isinstance(turns[0], ModelTurn):
-        turns.insert(0, UserTurn(["(The conversation starts here.)"]))
-    return "\n\n".join(filter(None, system)), turns
+
+    def __init__(
+        self, history: Sequence[Entry], provider: Provider, origin: str, show: Show, tools_digest: str
+    ) -> None:
+        self._provider = provider
+        self._origin = origin
+        self._show = show
+        self._used_ids: set[str] = set()
+        self.system = "\n\n".join(entry.text for entry in history if entry.role == "system" and entry.text)
+        self.turns: list[WireTurn] = []
+        self._digest = 0
+        self._absorb([tools_digest, self.system])
+        results = {entry.call_id: entry for entry in reversed(history) if isinstance(entry, ToolResult)}
+        called = {call.id for entry in history if isinstance(entry, Message) for call in entry.tool_calls}
+        for entry in history:
+            if isinstance(entry, ToolResult):
+                if entry.call_id not in called:
+                    self._add_user([f"An earlier call to {entry.name or 'a tool'} gave: {entry.text}", *entry.images])
+            elif entry.role == "user":
+                self._add_user(parts_of(entry.content))
+            elif entry.role == "assistant" and (entry.tool_calls or entry.text.strip() or self._is_paused(entry)):
+                self._add_model(entry, results)
+        if not self.turns or isinstance(self.turns[0], ModelTurn):
+            self.turns.insert(0, UserTurn(["(The conversation starts here.)"]))
+
+    @property
+    def setting(self) -> str:
+        """A digest of the tools, the system prompt and the turns so far."""
+        return f"{self._digest:08x}"
+
+    def _absorb(self, parts: Sequence[str | Image]) -> None:
+        for part in parts:
+            self._digest = zlib.crc32(
+                part.encode(errors="replace") if isinstance(part, str) else part.data, self._digest
+            )
+
+    def _is_paused(self, message: Message) -> bool:
+        return message._turn is not None and message._turn.paused and message._turn.origin == self._origin
+
+    def _add_user(self, parts: Sequence[str | Image]) -> None:
+        if parts := [part for part in parts if not isinstance(part, str) or part.strip()]:
+            self.turns.append(UserTurn(parts))
+            self._absorb(parts)
+
+    def _add_model(self, message: Message, results: dict[str, ToolResult]) -> None:
+        if message._turn is None or message._turn.origin != self._origin:
+            calls = [WireCall(self._fitting_id(call.id), *self._show(call)) for call in message.tool_calls]
+            turn = ModelTurn(message.text, calls)
+        else:
+            turn = own_turn(message, self._provider, self._show, self._own_id)
+            turn = turn._replace(moved=message._turn.setting != self.setting)
+        self.turns.append(turn)
+        self._absorb([turn.text, *(call.id for call in turn.calls)])
+        if turn.calls:
+            pairs = zip(message.tool_calls, turn.calls, strict=True)
+            answers = [wire_result(shown.id, shown.name, results.get(call.id)) for call, shown in pairs]
+            self.turns.append(ResultsTurn(answers))
+            for answer in answers:
+                self._absorb([answer.text, *answer.images])
+
+    def _own_id(self, received: str, stored: str) -> str:
+        if not received and not self._provider.codec.needs_call_ids:
+            return ""
+        if not received or received in self._used_ids:
+            return self._fitting_id(stored)
+        self._used_ids.add(received)
+        return received
+
+    def _fitting_id(self, wanted: str) -> str:
+        """An id that the target accepts: unique in a request, and the same in every request."""
+        if not re.fullmatch(self._provider.call_id, wanted):
+            wanted = short_id(wanted)
+        while wanted in self._used_ids:
+            wanted = short_id(wanted)
+        self._used_ids.add(wanted)
+        return wanted
 
 
-def wire_result(call: WireCall, result: ToolResult | None) -> WireResult:
-    if result is None:
-        return WireResult(call.id, call.name, UNKNOWN_OUTCOME, (), True)
-    # Several providers refuse an empty result.
-    text = result.text if result.text.strip() else "(see the image)" if result.images else json.dumps(result.text)
-    return WireResult(call.id, call.name, text, result.images, result.is_error)
+def short_id(call_id: str) -> str:
+    """Nine letters and digits satisfy every provider's rule."""
+    return hashlib.sha256(call_id.encode(errors="replace")).hexdigest()[:9]
 
 
-def _model_turn(message: Message, provider: Provider, origin: str, show: Show, ids: _Ids) -> ModelTurn:
-    if message._turn is None or message._turn.origin != origin:
-        return ModelTurn(message.text, [WireCall(ids.fitting(call.id), *show(call)) for call in message.tool_calls])
+def own_turn(message: Message, provider: Provider, show: Show, id_for: Callable[[str, str], str]) -> ModelTurn:
+    """A turn for the provider that made it. `id_for` takes a call's id as received and as stored."""
+    assert message._turn is not None
     received = provider.codec.read_turn(message._turn.data).calls
     calls, mended = [], {}
     for position, (call, sent) in enumerate(zip(message.tool_calls, received, strict=True)):
-        wire_id = ids.own(sent.id, call.id)
-        if wire_id == sent.id and re.fullmatch(r"[A-Za-z0-9_-]{1,64}", sent.name) and _is_object(sent.arguments):
+        wire_id = id_for(sent.id, call.id)
+        if wire_id == sent.id and re.fullmatch(provider.tool_name, sent.name) and _is_object(sent.arguments):
             calls.append(sent)
         else:
             mended[position] = WireCall(wire_id, *show(call))
@@ -72,33 +123,16 @@ def _model_turn(message: Message, provider: Provider, origin: str, show: Show, i
     return ModelTurn(message.text, calls, message._turn.data, mended)
 
 
+def wire_result(call_id: str, name: str, result: ToolResult | None) -> WireResult:
+    if result is None:
+        return WireResult(call_id, name, f"Error: {UNKNOWN_OUTCOME}", (), True)
+    # Several providers refuse an empty result.
+    text = result.text if result.text.strip() else "(see the image)" if result.images else json.dumps(result.text)
+    return WireResult(call_id, name, text, result.images, result.is_error)
+
+
 def _is_object(arguments: Any) -> bool:
     try:
         return isinstance(json.loads(arguments) if isinstance(arguments, str) else arguments, dict)
     except (ValueError, RecursionError):
         return False
-
-
-class _Ids:
-    """Gives each call an id that the target accepts: unique in a request, and the same in every request."""
-
-    def __init__(self, provider: Provider) -> None:
-        self.provider = provider
-        self.used: set[str] = set()
-
-    def own(self, received: str, stored: str) -> str:
-        if not received and not self.provider.codec.needs_call_ids:
-            return ""
-        if not received or received in self.used:
-            return self.fitting(stored)
-        self.used.add(received)
-        return received
-
-    def fitting(self, wanted: str) -> str:
-        while wanted in self.used or not re.fullmatch(self.provider.call_id, wanted):
-            # Nine letters and digits satisfy every provider's rule.
-            wanted = hashlib.sha256(wanted.encode(errors="replace")).hexdigest()[:9]
-            if wanted not in self.used:
-                break
-        self.used.add(wanted)
-        return wanted

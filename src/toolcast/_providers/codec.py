@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from toolcast._providers.wire import (
+    Delta,
     Failure,
     Json,
     ModelTurn,
@@ -25,11 +26,25 @@ from toolcast._schema.problems import quote
 if TYPE_CHECKING:
     from toolcast._providers.provider import Provider
 
+MISSHAPEN = (AttributeError, LookupError, TypeError, ValueError, RecursionError)
+"""What a codec's readers may raise on a body of the wrong shape. Their callers report it."""
+
+
+class Assembler(ABC):
+    """Builds one reply from the events of a stream, in time linear in their length."""
+
+    @abstractmethod
+    def feed(self, event: Json) -> Iterable[Delta]:
+        """Takes one event's JSON. A call is announced once, before its arguments. Raises `Failure`."""
+
+    @abstractmethod
+    def finish(self) -> WireReply:
+        """Raises `ended_early()` where the stream never said that it was complete."""
+
 
 class Codec(ABC):
-    """Readers may raise `KeyError`, `TypeError` and the like on a body of the wrong shape: callers report those."""
-
     needs_call_ids: ClassVar[bool] = True
+    framing: ClassVar[Literal["sse", "lines", "aws"]] = "sse"
 
     def __init__(self, provider: Provider) -> None:
         self.provider = provider
@@ -41,6 +56,20 @@ class Codec(ABC):
     def sdk_arguments(self, tools: Sequence[WireTool]) -> Json:
         """Keyword arguments that offer the tools through the provider's official SDK."""
         return {"tools": self.declare(tools)} if tools else {}
+
+    def from_sdk(self, given: Any) -> Json:
+        """The wire's JSON for a reply or stream chunk of the official SDK, or for a dict of either."""
+        if hasattr(given, "model_dump"):
+            return given.model_dump(mode="json", by_alias=True, exclude_unset=True, warnings=False)  # type: ignore[no-any-return]
+        return dict(given)
+
+    def to_sdk(self, messages: list[Json]) -> list[Any]:
+        """Written turns as the official SDK takes them."""
+        return messages
+
+    def sdk_results(self, results: Sequence[WireResult]) -> list[Any]:
+        """Results alone, as the official SDK takes them."""
+        return self.to_sdk(self.write_results(results))
 
     @abstractmethod
     def write_request(self, prompt: Prompt) -> Request: ...
@@ -65,11 +94,14 @@ class Codec(ABC):
 
     @abstractmethod
     def read_reply(self, body: Json) -> WireReply:
-        """Raises `ProviderError` for a body that reports a failure."""
+        """Raises `Failure` for a body that reports a failure."""
 
     @abstractmethod
     def read_turn(self, turn: Any) -> Said:
         """What a `WireReply.turn` says."""
+
+    @abstractmethod
+    def assembler(self) -> Assembler: ...
 
     def read_failure(self, body: Any) -> Failure:
         """`body` is the JSON of an error, or its text where it is not JSON."""

@@ -1,31 +1,82 @@
-"""A provider: a row of data over a codec."""
+"""A provider: a row of data over a codec and a dialect."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from functools import cached_property
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
 from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any
 
-from toolcast._providers.codec import Codec
+from toolcast._schema.casting.dialects import DIALECTS, Dialect
 
-# By name, so that a program loads only the codecs that it uses.
-_CODECS = {"openai-chat": "openai_chat:OpenAIChat"}
+if TYPE_CHECKING:
+    from toolcast._providers.codec import Codec
 
 
 @dataclass(frozen=True, kw_only=True)
+class Strictness:
+    """A provider's mode in which it holds the model to the schema."""
+
+    dialect: Dialect
+    automatic: bool = True
+    """Whether `strict="auto"` uses it. Not where the provider leaves its subset unsaid, or only some models have it."""
+    whole_request: bool = False
+    """It is on for every tool or for none."""
+    needs_required: bool = False
+    """Each tool must have a required parameter."""
+    most_tools: int | None = None
+    most_optional: int | None = None
+    most_unions: int | None = None
+    most_properties: int | None = None
+    too_complex: str | None = None
+    """Finds the messages with which a request is refused although it is within these budgets."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Provider:
     name: str
     wire: str
+    """The codec as `module:Class`, by name so that a program loads only those that it uses."""
+    quirks: frozenset[str] = frozenset()
+    """How it departs from its wire format, in terms that the codec defines."""
+
     base_url: str = ""
+    """As the provider's own SDK means it."""
+    path: str = ""
+    """What that SDK puts between the base URL and the codec's path."""
     base_url_variable: str | None = None
-    key_variable: str | None = None
-    default_model: str | None = None
-    call_id: str = r".{1,40}"
-    """What a call's id must match."""
-    retry_statuses: frozenset[int] = frozenset({408, 409, 429, *range(500, 600)})
+    key_variables: tuple[str, ...] = ()
+    key_header: str = "authorization"
+    """In `authorization` the key goes as a bearer token, and in any other header as it is."""
+    access: str | None = None
+    """`module:Class` in the gateway's `access` package, where an address and a key are not all there is to it."""
     transport: str | None = None
     """`module:function` that makes an in-process transport, for a provider that is not on the network."""
+    default_model: str | None = None
+    retry_statuses: frozenset[int] = frozenset({408, 409, 429, *range(500, 600)})
+
+    dialect: Dialect = DIALECTS["openai"]
+    strictness: Strictness | None = None
+    tool_name: str = r"[A-Za-z0-9_-]{1,64}"
+    call_id: str = r"[A-Za-z0-9_-]{1,40}"
+    most_tools: int | None = None
+    most_description: int | None = None
+    family: str | None = None
+    """For a host of many makers' models, finds the maker in a model's name. Opaque state stays with its maker."""
+
+    by_model: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    """For each pattern, the fields that differ for models whose name it finds. Quirks add up."""
 
     @cached_property
     def codec(self) -> Codec:
-        return resolve_name(f"toolcast._providers.codecs.{_CODECS[self.wire]}")(self)  # type: ignore[no-any-return]
+        return resolve_name(f"toolcast._providers.codecs.{self.wire}")(self)  # type: ignore[no-any-return]
+
+
+@lru_cache(maxsize=256)
+def for_model(provider: Provider, model: str) -> Provider:
+    for pattern, changes in provider.by_model.items():
+        if re.search(pattern, model, re.IGNORECASE):
+            provider = replace(provider, **{**changes, "quirks": provider.quirks | set(changes.get("quirks", ()))})
+    return provider

@@ -1,36 +1,79 @@
-"""The providers that toolcast knows."""
+"""The providers by name."""
 
 from __future__ import annotations
 
+import re
+from dataclasses import replace
+from functools import cache
+from typing import TYPE_CHECKING
+
 from toolcast._errors import DefinitionError
-from toolcast._providers.provider import Provider
 from toolcast._schema.problems import suggest
 
-_ROWS = (
-    Provider(
-        name="openai-chat",
-        wire="openai-chat",
-        base_url="https://api.openai.com/v1",
-        base_url_variable="OPENAI_BASE_URL",
-        key_variable="OPENAI_API_KEY",
-    ),
-    Provider(
-        name="local",
-        wire="openai-chat",
-        base_url="http://local",
-        default_model="ibm-granite/granite-4.0-350m",
-        retry_statuses=frozenset(),
-        transport="toolcast._local:transport",
-    ),
-)
-PROVIDERS = {row.name: row for row in _ROWS}
+if TYPE_CHECKING:
+    from toolcast._providers.provider import Provider
+
+_registered: set[str] = set()
+
+
+@cache
+def providers() -> dict[str, Provider]:
+    from toolcast._providers.rows import anthropic, google, openai, others
+
+    return {row.name: row for family in (openai, anthropic, google, others) for row in family.ROWS}
 
 
 def split_spec(spec: str) -> tuple[Provider, str]:
-    """The provider and the model's name, which may be empty, from "provider:name"."""
+    """The provider, as it is for that model, and the model's name, which may be empty, from "provider:name"."""
+    from toolcast._providers.provider import for_model
+
     if not isinstance(spec, str):
         raise DefinitionError(f'a model is named by a string such as "provider:name", not by {spec!r:.80}')
     name, _, model = spec.partition(":")
-    if name not in PROVIDERS:
-        raise DefinitionError(f'{name!r} is not a provider, and a model is "provider:name". {suggest(name, PROVIDERS)}')
-    return PROVIDERS[name], model
+    if name not in providers():
+        raise DefinitionError(f'{name!r} is not a provider; a model is "provider:name". {suggest(name, providers())}')
+    return for_model(providers()[name], model), model
+
+
+def register_provider(
+    name: str,
+    *,
+    base_url: str,
+    like: str = "openai-chat",
+    key_variable: str | None = None,
+    dialect: str | None = None,
+    strict_dialect: str | None = None,
+    max_tools: int | None = None,
+) -> None:
+    """Make "name:MODEL" reach a server that speaks the same format as the provider `like`.
+
+    It takes that provider's format and rules, but neither its key nor its strict mode.
+    """
+    from toolcast._providers.provider import Strictness
+    from toolcast._schema.casting.dialects import dialect_named
+
+    if not re.fullmatch(r"[A-Za-z0-9_.-]+", name):
+        raise DefinitionError(f"the provider name {name!r} must be letters, digits, _, . and - only")
+    if name in providers() and name not in _registered:
+        raise DefinitionError(f"{name!r} is a built-in provider; choose another name, or pass base_url= to Model")
+    model = split_spec(like)[0]
+    strictness = None
+    if strict_dialect:
+        strictness = replace(
+            model.strictness or Strictness(dialect=model.dialect), dialect=dialect_named(strict_dialect), automatic=True
+        )
+    providers()[name] = replace(
+        model,
+        name=name,
+        base_url=base_url,
+        base_url_variable=None,
+        key_variables=(key_variable,) if key_variable else (),
+        access=None,
+        transport=None,
+        default_model=None,
+        most_tools=max_tools,
+        by_model={},
+        dialect=dialect_named(dialect) if dialect else model.dialect,
+        strictness=strictness,
+    )
+    _registered.add(name)

@@ -20,6 +20,8 @@ class WireTool(NamedTuple):
     description: str
     schema: Json
     strict: bool
+    """Where strictness is one flag for the whole request, this is the same for every tool."""
+    dialect: str
 
 
 class WireCall(NamedTuple):
@@ -51,6 +53,8 @@ class ModelTurn(NamedTuple):
     """The turn as received, where it came from the provider that it is going to. Never change it in place."""
     mended: Mapping[int, WireCall] = {}
     """By position among the calls of `own`, those that must be replaced for the provider to accept it."""
+    moved: bool = False
+    """The tools, the system prompt or an earlier turn are no longer those under which `own` was made."""
 
 
 class ResultsTurn(NamedTuple):
@@ -75,6 +79,8 @@ class Prompt:
     parallel_tool_calls: bool | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)
     """Any of max_tokens, temperature, top_p, stop (a list) and seed, for the codec to rename."""
+    extra: Mapping[str, Any] = field(default_factory=dict)
+    """The caller's other settings. They are merged into the body afterwards, so a codec only needs to look."""
     stream: bool = False
 
 
@@ -98,10 +104,34 @@ class WireReply(NamedTuple):
     usage: Usage
     report: str = ""
     """What the provider says of a malformed call."""
+    paused: bool = False
+    """The provider stopped in the middle of its own work, and goes on when the turn is sent back."""
 
 
-class Failure(NamedTuple):
+class Delta(NamedTuple):
+    """A piece of a reply, as it streams in."""
+
+    kind: Literal["text", "reasoning", "call", "arguments"]
+    text: str
+    """For a call that starts, its tool's name."""
+    call: int = 0
+    """The call's position among the reply's calls."""
+    call_id: str = ""
+
+
+@dataclass(eq=False)
+class Failure(Exception):
+    """What a provider reports, with an error status or inside a reply or stream."""
+
     message: str
+    status: int | None = None
+    """The HTTP status that it has or stands for, by which a retry is decided."""
     retry_after: float | None = None
     malformed_call: bool = False
     """The model wrote a call that the provider could not accept; the request itself was fine."""
+    permanent: bool = False
+    """A retry is useless, whatever the status."""
+
+
+def ended_early() -> Failure:
+    return Failure("the stream ended before the reply was complete, so none of its calls is run")

@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
+from toolcast._schema.casting.piece import UNCHANGED
 from toolcast._schema.explaining import explain
 from toolcast._schema.parsing import read_arguments
-from toolcast._schema.problems import Problem, Problems, suggest
+from toolcast._schema.problems import Problem, Problems, quote, suggest
 from toolcast._schema.reading.reader import read_schema, snapshot
 from toolcast._schema.repairing import exact_integers, repair
 from toolcast._schema.schema import Schema
 from toolcast._schema.values import clone
+
+if TYPE_CHECKING:
+    from toolcast._schema.casting.cast import SchemaCast
+    from toolcast._schema.casting.dialects import Dialect
 
 
 class Parameters:
@@ -20,6 +25,7 @@ class Parameters:
     def __init__(self, written: Any, *, exact: bool = False) -> None:
         self.written = written
         self.exact = exact
+        self._casts: dict[Dialect, SchemaCast] = {}
 
     @classmethod
     def read(cls, given: Any) -> Self:
@@ -35,22 +41,62 @@ class Parameters:
     def copy(self) -> dict[str, Any] | None:
         return clone(self.written)  # type: ignore[no-any-return]
 
+    def cast(self, dialect: Dialect) -> SchemaCast:
+        if dialect not in self._casts:
+            from toolcast._schema.casting.cast import cast_parameters
+
+            self._casts[dialect] = cast_parameters(self, dialect)
+        return self._casts[dialect]
+
     def accept(self, arguments: Any, *, closed: bool) -> Any:
         """Parse, repair and validate. `closed` refuses names that are not listed. Raises `InvalidArguments`."""
+        return self._settle(read_arguments(arguments), closed)
+
+    def accept_shown(self, wire: Any, cast: SchemaCast, *, closed: bool) -> Any:
+        """The same for a parsed value in the cast's shapes, with errors in those shapes too."""
+        if cast._conversion is UNCHANGED:
+            return self._settle(wire, closed)
+        try:
+            return self._settle(cast._convert(wire), closed)
+        except Problems:
+            wire = repair(cast._shown, wire)  # What came as text can be converted only once it is unpacked.
+        try:
+            return self._settle(cast._convert(wire), closed)
+        except Problems as error:
+            shown = cast._shown
+            problems = _unknown_names(shown, wire) if closed else []
+            problems += [] if shown.is_valid(wire) else explain(shown, wire)
+            located = [Problem(cast._conversion.locate(path, wire), what) for path, what in error.problems]
+            raise Problems(list({problem.path: problem for problem in problems}.values()) or located) from None
+
+    def _settle(self, value: Any, closed: bool) -> Any:
         schema = self.schema
-        value = read_arguments(arguments)
+        if type(value) is not dict and self._takes_only_objects:
+            value = repair(_AN_OBJECT, value)
+            if type(value) is not dict:
+                raise Problems([Problem((), f"expected an object of arguments, got {quote(value)}")])
         valid = schema.is_valid(value)
         if not valid:
             value = repair(schema, value)
             valid = schema.is_valid(value)
-        problems = self._unknown_names(value) if closed else []
+        problems = _unknown_names(schema, value) if closed else []
         if problems or not valid:
             raise Problems(problems if valid else problems + explain(schema, value))
         return exact_integers(schema, value)
 
-    def _unknown_names(self, value: Any) -> list[Problem]:
-        listed = self.schema.root.get("properties", {})
-        if not isinstance(value, dict) or value.keys() <= listed.keys():
-            return []
-        unknown = [name for name in value if name not in listed][:10]
-        return [Problem((name,), f"unknown argument. {suggest(name, listed)}") for name in unknown]
+    @cached_property
+    def _takes_only_objects(self) -> bool:
+        """A root that names no type would let any value through, but its author means an object."""
+        parts = self.schema.alongside([self.schema.root])
+        return not any(part.keys() & {"type", "enum", "const", "items", "prefixItems"} for part in parts)
+
+
+_AN_OBJECT = Schema({"type": "object"}, {})
+
+
+def _unknown_names(schema: Schema, value: Any) -> list[Problem]:
+    listed = schema.root.get("properties", {})
+    if not isinstance(value, dict) or value.keys() <= listed.keys():
+        return []
+    unknown = [name for name in value if name not in listed][:10]
+    return [Problem((name,), f"unknown argument. {suggest(name, listed)}") for name in unknown]

@@ -1,61 +1,121 @@
-"""A toolset as one provider is shown it, with the way back from that provider's calls."""
+"""A toolset as one provider is shown it: the names and schemas there, and the way back for a call."""
 
 from __future__ import annotations
 
+import hashlib
 import json
-from collections.abc import Container
+from dataclasses import replace
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
-from toolcast._errors import InvalidArguments
-from toolcast._messages.message import Message, ToolCall, Turn, new_call_id, with_turn
-from toolcast._messages.reply import Reply
-from toolcast._providers.provider import Provider
-from toolcast._providers.wire import WireCall, WireReply, WireTool
+from toolcast._errors import DefinitionError, InvalidArguments
+from toolcast._messages.message import ToolCall
+from toolcast._messages.names import legal_name
+from toolcast._providers.wire import WireCall, WireTool
+from toolcast._schema.casting.dialects import Dialect
+from toolcast._schema.casting.telling import joined
+from toolcast._schema.notes import Note
 from toolcast._schema.parsing import read_arguments
+from toolcast._schema.problems import quote, suggest
+from toolcast._tools.strictness import Strict, strict_casts
 
 if TYPE_CHECKING:
+    from toolcast._providers.provider import Provider
+    from toolcast._schema.casting.cast import SchemaCast
+    from toolcast._tools.tool import Tool
     from toolcast._tools.toolset import Toolset
-
-_UNFINISHED = {
-    "length": "the reply was cut off (truncated) at the token limit before this call ended; send it again, shorter",
-    "content_filter": "the reply was stopped by a content filter before this call ended",
-}
 
 
 class Offer:
-    def __init__(self, tools: Toolset, provider: Provider) -> None:
+    def __init__(self, tools: Toolset, provider: Provider, strict: Strict, dialect: Dialect | None) -> None:
+        if provider.most_tools is not None and len(tools) > provider.most_tools:
+            raise DefinitionError(
+                f"{provider.name} takes at most {provider.most_tools} tools in a request, and this has {len(tools)}; "
+                "offer fewer, with Toolset.filtered()"
+            )
+        if dialect is not None and strict is True:  # The caller says which subset the strict mode takes.
+            provider = replace(
+                provider, strictness=provider.strictness and replace(provider.strictness, dialect=dialect)
+            )
         self.tools = tools
         self.provider = provider
-        self.wire_tools = [
-            WireTool(tool.name, tool.description, tool._declaration._parameters.schema.root, False) for tool in tools
-        ]
+        self.wire_tools: list[WireTool] = []
+        self._casts: dict[str, SchemaCast] = {}
+        self._by_wire_name: dict[str, Tool[..., Any]] = {}
+        strictly = strict_casts(list(tools), provider, strict if dialect is None or strict is True else False)
+        for tool in tools:
+            cast = strictly.get(tool.name) or tool._declaration._parameters.cast(dialect or provider.dialect)
+            name = legal_name(tool.name, provider.tool_name)
+            if self._by_wire_name.setdefault(name, tool) is not tool:
+                raise DefinitionError(f"on {provider.name}, two tools would be named {name!r}; rename {tool.name!r}")
+            self._casts[tool.name] = cast
+            description, schema = self._described(joined([tool.description, cast.description]), cast._wire)
+            self.wire_tools.append(WireTool(name, description, schema, tool.name in strictly, cast._dialect.name))
 
-    def show(self, call: ToolCall) -> tuple[str, Any]:
-        return call.name, call.arguments if isinstance(call.arguments, dict) else {}
+    def _described(self, description: str, schema: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+        """What is past the provider's cap on a tool's description moves to its schema's."""
+        most = self.provider.most_description
+        if most is None or len(description) <= most:
+            return description, schema
+        end = description.rfind(" ", most // 2, most) + 1 or most
+        return description[:end], schema | {"description": joined([description[end:], schema.get("description", "")])}
 
-    def read(self, reply: WireReply, origin: str, taken: Container[str]) -> Reply:
-        """The reply in the author's names and shapes. `taken` are the call ids so far in the conversation."""
-        said = self.provider.codec.read_turn(reply.turn)
-        calls: dict[str, ToolCall] = {}
-        for sent in said.calls:
-            call_id = sent.id if sent.id and sent.id not in taken and sent.id not in calls else new_call_id()
-            unfinished = len(calls) == len(said.calls) - 1 and not sent.finished
-            calls[call_id] = self._read_call(call_id, sent, _UNFINISHED.get(reply.finish) if unfinished else None)
-        message = Message("assistant", said.text, tool_calls=list(calls.values()), reasoning=said.reasoning)
-        finish = "tool_calls" if calls and reply.finish in ("stop", "other") else reply.finish
-        return Reply(message=with_turn(message, Turn(origin, reply.turn)), finish_reason=finish, usage=reply.usage)
+    @cached_property
+    def notes(self) -> list[Note]:
+        notes = []
+        for tool, shown in zip(self.tools, self.wire_tools, strict=True):
+            if shown.name != tool.name:
+                rule = f"a tool's name must match {self.provider.tool_name}"
+                notes.append(Note("", f"renamed to {shown.name}", rule, tool.name))
+            notes += [replace(note, tool=tool.name) for note in self._casts[tool.name].notes]
+        return notes
 
-    def _read_call(self, call_id: str, sent: WireCall, error: str | None) -> ToolCall:
-        tool = self.tools._find(sent.name)
-        arguments = sent.arguments
+    @cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(json.dumps(self.wire_tools).encode()).hexdigest()
+
+    def wire_name(self, name: str) -> str:
+        tool = self.tools._find(name)
+        return legal_name(tool.name if tool else name, self.provider.tool_name)
+
+    def own_name(self, wire_name: str) -> str:
+        return self._by_wire_name[wire_name].name if self.knows(wire_name) else wire_name
+
+    def knows(self, wire_name: str) -> bool:
+        return wire_name in self._by_wire_name
+
+    def show(self, call: ToolCall) -> tuple[str, dict[str, Any]]:
+        """A call as this provider's model would have written it. Arguments that never were an object become none."""
+        tool = self.tools._find(call.name)
         try:
-            value = read_arguments(arguments)
-            arguments = _as_stored(value)
-            if tool is not None and error is None:
-                arguments = _as_stored(tool._declaration._parameters.accept(arguments, closed=tool._binding.closed))
+            arguments = read_arguments(call.arguments)
+        except InvalidArguments:
+            arguments = {}
+        else:
+            arguments = self._casts[tool.name].encode(arguments) if tool else arguments
+        return self.wire_name(call.name), arguments if isinstance(arguments, dict) else {}
+
+    def read_call(self, call_id: str, sent: WireCall, error: str | None = None) -> ToolCall:
+        """A call in the author's names and shapes. With an `error`, it is only recorded."""
+        tool = self._by_wire_name.get(sent.name) or self.tools._find(sent.name)
+        if tool is None:
+            error = f"There is no tool named {quote(sent.name)}. {suggest(sent.name, self._by_wire_name)}"
+        arguments, shown_path = sent.arguments, None
+        try:
+            wire = read_arguments(arguments)
+            arguments = _as_stored(wire)
+            if tool is not None:
+                cast = self._casts[tool.name]
+                shown_path = partial(cast._conversion.locate, wire=wire)
+                try:
+                    value = tool._declaration._parameters.accept_shown(wire, cast, closed=tool._binding.closed)
+                except InvalidArguments:
+                    arguments = _as_stored(cast._convert(wire))
+                    raise
+                arguments = _as_stored(value)
         except InvalidArguments as invalid:
             error = error or str(invalid)
-        return ToolCall(call_id, sent.name, arguments, error=error)
+        return ToolCall(call_id, tool.name if tool else sent.name, arguments, error=error, _shown_path=shown_path)
 
 
 def _as_stored(value: Any) -> Any:

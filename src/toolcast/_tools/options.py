@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, TypedDict
 
@@ -19,6 +19,7 @@ class ToolOptions(TypedDict, total=False):
     max_result_chars: int | None
     output_schema: Mapping[str, Any] | None
     annotations: Mapping[str, Any]
+    middleware: Sequence[Callable[..., Any]]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -31,6 +32,7 @@ class Options:
     max_result_chars: int | None = None
     output_schema: Mapping[str, Any] | None = None
     annotations: Mapping[str, Any] = field(default_factory=dict)
+    middleware: Sequence[Callable[..., Any]] = ()
 
     def changed(self, tool_name: str, changes: Mapping[str, Any]) -> Options:
         for name, value in changes.items():
@@ -40,6 +42,8 @@ class Options:
             wanted, holds = _RULES[name]
             if not holds(value):
                 raise DefinitionError(f"tool {tool_name!r}: {name} must be {wanted}, not {value!r:.80}")
+        if "middleware" in changes:  # It adds up, so that a later layer cannot drop an earlier one's policy.
+            changes = {**changes, "middleware": (*changes["middleware"], *self.middleware)}
         return replace(self, **changes) if changes else self
 
 
@@ -51,6 +55,7 @@ _RULES: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "expose_errors": ("True or False", lambda v: isinstance(v, bool)),
     "max_result_chars": ("a whole number above 0, or None", lambda v: v is None or (type(v) is int and v > 0)),
     "output_schema": ("a JSON Schema, or None", lambda v: v is None or isinstance(v, Mapping)),
+    "middleware": ("a list of async functions", lambda v: isinstance(v, list | tuple) and all(map(callable, v))),
     "annotations": ("a mapping", lambda v: isinstance(v, Mapping)),
 }
 DEFAULT_OPTIONS = Options()

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Sequence
+from copy import copy
+from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from toolcast._errors import InvalidArguments, ToolError
+from toolcast._messages.decision import Decision, Decisions, read_decisions
 from toolcast._messages.message import ToolCall
 from toolcast._messages.result import ToolResult
 from toolcast._schema.problems import Problem, Problems, quote, suggest
@@ -24,85 +27,133 @@ if TYPE_CHECKING:
 logger = logging.getLogger("toolcast")
 
 
-@dataclass(slots=True)
 class Runner:
     """Answers calls to one toolset on behalf of one caller."""
 
-    tools: Toolset
-    context: Any = None
-    decisions: Mapping[str, bool] | None = None
-    max_concurrency: int = 16
-    on_result: Callable[[ToolResult], None] | None = None
+    run_id: str | None = None
+
+    def __init__(self, tools: Toolset, context: Any, decisions: Decisions, max_concurrency: int = 16) -> None:
+        self.tools = tools
+        self.context = context
+        self.decisions = read_decisions(decisions) if decisions else {}
+        self.max_concurrency = max_concurrency
+
+    async def starting(self, call: ToolCall) -> None:
+        """For a subclass: the call, with the arguments that it will get, is about to have its effects."""
+
+    async def finished(self, result: ToolResult) -> None:
+        """For a subclass: a call has its result."""
 
     async def answer_all(self, calls: Sequence[ToolCall]) -> list[ToolResult]:
         """The results in call order. A call that waits for a decision or a result has none."""
-        slots = asyncio.Semaphore(self.max_concurrency)
+        slots = asyncio.Semaphore(max(self.max_concurrency, 1))
 
         async def in_turn(call: ToolCall) -> ToolResult | None:
             async with slots:
                 result = await self.answer(call)
-            if result is not None and self.on_result:
-                self.on_result(result)
+            if result is not None:
+                await self.finished(result)
             return result
 
-        async with asyncio.TaskGroup() as group:
-            tasks = [group.create_task(in_turn(call)) for call in calls]
-        results = (
-            failure(call, f"{call.name} was cancelled; its outcome is unknown.") if task.cancelled() else task.result()
-            for call, task in zip(calls, tasks, strict=True)
-        )
-        return [result for result in results if result is not None]
+        try:
+            async with asyncio.TaskGroup() as group:
+                tasks = [group.create_task(in_turn(call)) for call in calls]
+        except ExceptionGroup as failures:  # Not a handler's, which is a result, but a subclass's.
+            raise failures.exceptions[0] from None
+        results = []
+        for call, task in zip(calls, tasks, strict=True):
+            if task.cancelled():  # Its handler cancelled its own task.
+                results.append(failure(call, f"{call.name} was cancelled; its outcome is unknown."))
+                await self.finished(results[-1])
+            elif (result := task.result()) is not None:
+                results.append(result)
+        return results
 
     async def answer(self, call: ToolCall) -> ToolResult | None:
+        decision = self.decisions.get(call.id)
+        if decision is not None and decision._kind != "approve":
+            return await self._answer_as_decided(call, decision)
         tool = self.tools._find(call.name)
         if tool is None:
             known = suggest(str(call.name), [tool.name for tool in self.tools])
-            return failure(call, f"There is no tool named {quote(call.name)}. {known}")
-        try:
-            return await self._answer(tool, call)
-        except ToolError as error:
-            return failure(call, str(error), error, tool._options.max_result_chars)
-        except (KeyboardInterrupt, GeneratorExit):
-            raise
-        except BaseException as error:  # `sys.exit()` and an extension's panic are one call's failure too.
-            if isinstance(error, asyncio.CancelledError) and is_being_cancelled():
-                raise
-            logger.error("Tool %s failed on call %r", tool.name, call.id, exc_info=error)
-            detail = f": {error}" if tool._options.expose_errors else "."
-            message = f"{tool.name} failed with {type(error).__name__}{detail}"
-            return failure(call, message, error, tool._options.max_result_chars)
+            return failure(call, call.error or f"There is no tool named {quote(call.name)}. {known}")
+        return await self._answer(tool, call, approved=decision is not None)
 
-    async def _answer(self, tool: Tool[..., Any], call: ToolCall) -> ToolResult | None:
-        binding = tool._binding
-        decision = self.decisions.get(call.id) if self.decisions else None
-        context = ToolContext(self.context, call.id) if binding.wants_context else None
+    async def _answer_as_decided(self, call: ToolCall, decision: Decision) -> ToolResult | None:
+        if decision._kind == "answer":
+            return _for_call(decision._detail, call)
+        tool = self.tools._find(call.name)
+        if decision._kind == "deny" or tool is None:
+            reason = f" The reason: {decision._detail}" if decision._kind == "deny" and decision._detail else ""
+            return failure(call, f"The call to {call.name} was denied, and was not run.{reason}")
+        result = await self._answer(tool, ToolCall(call.id, call.name, decision._detail), approved=True)
+        if result is not None:  # The model's own turn still shows its own arguments.
+            result.text = f"[The caller changed the arguments to {quote(decision._detail, 2000)}]\n{result.text}"
+        return result
+
+    async def _answer(self, tool: Tool[..., Any], call: ToolCall, *, approved: bool) -> ToolResult | None:
         try:
             if call.error is not None:
                 raise InvalidArguments(call.error)
-            value = tool._declaration._parameters.accept(call.arguments, closed=binding.closed)
-            arguments = binding.bind(value, context)
+            value, arguments = self._prepare(tool, call)
+            if tool._handler is None:
+                return None
+            if tool._options.needs_approval and not approved and await self._needs_approval(tool, call, arguments):
+                return None
         except InvalidArguments as error:
             return _refusal(call, error)
-        if decision is False:
-            return failure(call, f"The call to {tool.name} was denied, and was not run.")
-        if tool._handler is None or (decision is not True and await self._needs_approval(tool, call, arguments)):
-            return None
-        returned = await invoke(tool, lambda: binding.bind(clone(value), context), arguments)
-        try:
-            return ToolResult(call.id, tool.name, returned, max_chars=tool._options.max_result_chars)
-        except Exception as error:
-            logger.error("The result of tool %s cannot be serialised", tool.name, exc_info=error)
-            result = failure(call, f"{tool.name} ran, but its result cannot be turned into text.", error)
-            result.value = returned
-            return result
+        except BaseException as error:
+            return _crash(tool, call, error)
+        if call.arguments is not value and (tool._options.middleware or self.run_id):
+            call = call if isinstance(value, str) else replace(call, arguments=clone(value))
+        await self.starting(call)
+        if not tool._options.middleware:
+            return await self._run(tool, call, value, arguments)
+        proceed: Callable[[ToolCall], Awaitable[ToolResult]] = partial(self._run_passed_on, tool, call)
+        for middleware in reversed(tool._options.middleware):
+            proceed = partial(self._through, middleware, proceed, tool, call)
+        return await proceed(replace(call, arguments=clone(call.arguments)))
+
+    def _prepare(self, tool: Tool[..., Any], call: ToolCall) -> tuple[Any, Arguments]:
+        value = tool._declaration._parameters.accept(call.arguments, closed=tool._binding.closed)
+        return value, self._bind(tool, call, value)
+
+    def _bind(self, tool: Tool[..., Any], call: ToolCall, value: Any) -> Arguments:
+        return tool._binding.bind(value, self._context(call) if tool._binding.wants_context else None)
+
+    def _context(self, call: ToolCall) -> ToolContext[Any]:
+        return ToolContext(self.context, call.id, run_id=self.run_id)
 
     async def _needs_approval(self, tool: Tool[..., Any], call: ToolCall, arguments: Arguments) -> bool:
         predicate = tool._options.needs_approval
         if isinstance(predicate, bool):
             return predicate
         assert tool._predicate_binding is not None
-        asked = tool._predicate_binding.bind(tool._binding.named(*arguments), ToolContext(self.context, call.id))
+        asked = tool._predicate_binding.bind(tool._binding.named(*arguments), self._context(call))
         return bool(await call_anything(predicate, asked, on_loop=is_async(predicate)))
+
+    async def _run(self, tool: Tool[..., Any], call: ToolCall, value: Any, arguments: Arguments) -> ToolResult:
+        try:
+            returned = await invoke(tool, lambda: self._bind(tool, call, clone(value)), arguments)
+        except BaseException as error:
+            return _crash(tool, call, error)
+        return _result(tool, call, returned)
+
+    async def _run_passed_on(self, tool: Tool[..., Any], original: ToolCall, passed: ToolCall) -> ToolResult:
+        """Middleware may have changed the arguments, so they are validated again."""
+        call = replace(original, arguments=passed.arguments)
+        try:
+            return await self._run(tool, call, *self._prepare(tool, call))
+        except InvalidArguments as error:
+            return _refusal(call, error)
+
+    async def _through(
+        self, middleware: Callable[..., Any], proceed: Any, tool: Tool[..., Any], original: ToolCall, call: ToolCall
+    ) -> ToolResult:
+        try:
+            return _result(tool, original, await middleware(call, self._context(original), proceed))
+        except BaseException as error:
+            return _crash(tool, original, error)
 
 
 def failure(call: ToolCall, message: str, error: BaseException | None = None, limit: int | None = None) -> ToolResult:
@@ -111,7 +162,43 @@ def failure(call: ToolCall, message: str, error: BaseException | None = None, li
     return result
 
 
+def _result(tool: Tool[..., Any], call: ToolCall, returned: Any) -> ToolResult:
+    if type(returned) is ToolResult:
+        return _for_call(returned, call, tool._options.max_result_chars)
+    try:
+        return ToolResult(call.id, tool.name, returned, max_chars=tool._options.max_result_chars)
+    except Exception as error:
+        logger.error("The result of tool %s cannot be serialised", tool.name, exc_info=error)
+        result = failure(call, f"{tool.name} ran, but its result cannot be turned into text.", error)
+        result.value = returned
+        return result
+
+
+def _for_call(result: ToolResult, call: ToolCall, limit: int | None = None) -> ToolResult:
+    """A result that was made elsewhere, or for an earlier call, as the answer to this one."""
+    result = copy(result)
+    result.call_id, result.name = call.id, call.name
+    if limit is not None and len(result.text) > limit:
+        result.text = ToolResult("", "", result.text, max_chars=limit).text
+    return result
+
+
 def _refusal(call: ToolCall, error: InvalidArguments) -> ToolResult:
     if isinstance(error, Problems) and call._shown_path:
         error = Problems([Problem(call._shown_path(path), message) for path, message in error.problems])
     return failure(call, f"the call was not run, because its arguments are invalid.\n{error}", error)
+
+
+def _crash(tool: Tool[..., Any], call: ToolCall, error: BaseException) -> ToolResult:
+    """`sys.exit()` and an extension's panic are one call's failure too. An interrupt or our cancellation is not."""
+    if isinstance(error, KeyboardInterrupt | GeneratorExit):
+        raise error
+    if isinstance(error, asyncio.CancelledError) and is_being_cancelled():
+        raise error
+    if isinstance(error, ToolError):
+        return failure(call, str(error), error, tool._options.max_result_chars)
+    logger.error("Tool %s failed on call %r", tool.name, call.id, exc_info=error)
+    detail = f": {error}" if tool._options.expose_errors else "."
+    return failure(
+        call, f"{tool.name} failed with {type(error).__name__}{detail}", error, tool._options.max_result_chars
+    )

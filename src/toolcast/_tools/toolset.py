@@ -3,18 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 from toolcast._blocking import blocking
 from toolcast._errors import DefinitionError
+from toolcast._messages.decision import Decisions
 from toolcast._messages.declaration import FunctionDeclaration
 from toolcast._messages.message import ToolCall, new_call_id
 from toolcast._messages.names import LEGAL_NAME
 from toolcast._messages.result import ToolResult
+from toolcast._providers.registry import split_spec
+from toolcast._schema.casting.dialects import Dialect, dialect_named
 from toolcast._schema.problems import suggest
+from toolcast._tools.cast import ToolsetCast
 from toolcast._tools.defining import tool as tool_of
 from toolcast._tools.options import ToolOptions
 from toolcast._tools.tool import Tool
+
+if TYPE_CHECKING:
+    from toolcast._providers.provider import Provider
+    from toolcast._tools.offer import Offer
 
 
 class Toolset:
@@ -22,6 +30,7 @@ class Toolset:
 
     def __init__(self, items: Iterable[Item] = ()) -> None:
         self._tools = tuple(_tools_of(items))
+        self._offers: dict[tuple[Any, ...], Offer] = {}
         self._by_name: dict[str, Tool[..., Any]] = {}
         for position, tool in enumerate(self._tools):
             if tool._binds_to:
@@ -70,6 +79,21 @@ class Toolset:
         """The same tools, each with these options changed."""
         return Toolset(tool.with_options(**options) for tool in self)
 
+    def cast(self, target: str, *, strict: bool | Literal["auto"] = False, dialect: str | None = None) -> ToolsetCast:
+        """These tools for "provider" or "provider:model", to use with that provider's own SDK.
+
+        `strict="auto"` turns strict mode on for each tool that loses nothing by it; `True`, for all.
+        """
+        return ToolsetCast(self._offer(split_spec(target)[0], *read_cast_options(strict, dialect)))
+
+    def _offer(self, provider: Provider, strict: bool | Literal["auto"], dialect: Dialect | None) -> Offer:
+        key = (provider, strict, dialect)
+        if key not in self._offers:
+            from toolcast._tools.offer import Offer
+
+            self._offers[key] = Offer(self, provider, strict, dialect)
+        return self._offers[key]
+
     async def call(
         self,
         name: str,
@@ -77,7 +101,7 @@ class Toolset:
         *,
         context: Any = None,
         call_id: str | None = None,
-        decisions: Mapping[str, bool] | None = None,
+        decisions: Decisions = None,
     ) -> ToolResult:
         """Run one tool as a model would, from JSON text or a mapping. A failure is a result, never an exception."""
         from toolcast._tools.running import Runner, failure
@@ -95,17 +119,29 @@ class Toolset:
 Item = Tool[..., Any] | Callable[..., Any] | FunctionDeclaration | Mapping[str, Any] | Toolset
 
 
+def read_cast_options(strict: object, dialect: str | None) -> tuple[bool | Literal["auto"], Dialect | None]:
+    if not isinstance(strict, bool) and strict != "auto":
+        raise DefinitionError(f'strict is True, False or "auto", not {strict!r}')
+    return strict if isinstance(strict, bool) else "auto", None if dialect is None else dialect_named(dialect)
+
+
 def _tools_of(items: Any) -> Iterator[Tool[..., Any]]:
     single = isinstance(items, FunctionDeclaration | Mapping | str) or not isinstance(items, Iterable)
-    for position, item in enumerate([items] if single else items):
+    items = [items] if single else list(items)
+    if items and all(
+        isinstance(item, Mapping) for item in items
+    ):  # Together, a provider's built-in ones can be skipped.
+        from toolcast._tools.importing import read_tools
+
+        yield from read_tools(items[0] if len(items) == 1 else items)
+        return
+    for position, item in enumerate(items):
         if isinstance(item, Tool):
             yield item
-        elif isinstance(item, Toolset | list | tuple):
+        elif isinstance(item, Toolset | list | tuple | Mapping):
             yield from _tools_of(item)
         elif isinstance(item, FunctionDeclaration):
             yield Tool(item)
-        elif isinstance(item, Mapping):
-            yield Tool.from_dict(item)
         elif callable(item):
             yield tool_of(item)
         else:

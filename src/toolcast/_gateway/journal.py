@@ -1,0 +1,145 @@
+"""Keep a run's record up to date, so that at any moment it can be stored without losing a call or repeating one."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from toolcast._gateway.tracing import Tracing
+from toolcast._messages.decision import Decision, Decisions
+from toolcast._messages.history import unanswered
+from toolcast._messages.message import Message, ToolCall, with_turn
+from toolcast._messages.reply import Reply
+from toolcast._messages.result import ToolResult
+from toolcast._messages.run import Run
+from toolcast._providers.arranging import UNKNOWN_OUTCOME
+from toolcast._tools.running import Runner, failure
+from toolcast._tools.toolset import Toolset
+
+if TYPE_CHECKING:
+    from toolcast._gateway.streaming import Outlet
+
+Checkpoint = Callable[[Run], object]
+
+
+class Journal:
+    def __init__(self, run: Run, checkpoint: Checkpoint | None, outlet: Outlet | None) -> None:
+        self.run = run
+        self.outlet = outlet
+        self._checkpoint = checkpoint
+        self._saving = asyncio.Lock()
+        self._saved_as_started: set[str] = set()
+
+    async def save(self, *, unless_started: str | None = None) -> None:
+        """Saves come one at a time and in order, each with a copy of its own."""
+        if self._checkpoint is None:
+            return
+        async with self._saving:
+            if unless_started not in self._saved_as_started:
+                snapshot = self.run._copy()
+                if inspect.isawaitable(saving := self._checkpoint(snapshot)):
+                    await saving
+                self._saved_as_started = set(snapshot._started)
+
+    async def add_reply(self, reply: Reply) -> None:
+        self.run.messages.append(reply.message)
+        self.run.usage += reply.usage
+        self.run.steps += 1
+        self.run._started.clear()
+        if self.outlet and reply.tool_calls:
+            for call in reply.tool_calls:
+                self.outlet.put(call)
+            await self.outlet.taken()  # A caller who leaves at the sight of a call has prevented it.
+
+    async def add_start(self, call: ToolCall, *, edited: bool) -> None:
+        if edited:
+            index, turn = self._last_turn()
+            calls = tuple(call if call.id == other.id else other for other in turn.tool_calls)
+            self.run.messages[index] = with_turn(replace(turn, tool_calls=calls), turn._turn)
+        self.run._started.add(call.id)
+        if self._checkpoint is not None:
+            try:
+                await asyncio.sleep(0)  # Calls that start together share one save.
+                await self.save(unless_started=call.id)
+            except BaseException:
+                self.run._started.discard(call.id)
+                raise
+
+    async def add_result(self, result: ToolResult) -> None:
+        self._record(result)
+        await self.save()
+
+    def close_open_calls(self, result_for: Callable[[ToolCall, bool], ToolResult]) -> None:
+        for call in unanswered(self.run.messages):
+            self._record(result_for(call, call.id in self.run._started))
+
+    def _record(self, result: ToolResult) -> None:
+        self.run.messages.append(result)
+        self.run._started.discard(result.call_id)
+        if self.outlet:
+            self.outlet.put(result)
+
+    def put_results_in_order(self) -> None:
+        messages = self.run.messages
+        if messages and isinstance(messages[-1], ToolResult) and self.run.steps:
+            index, turn = self._last_turn()
+            order = {call.id: position for position, call in enumerate(turn.tool_calls)}
+            messages[index + 1 :] = sorted(
+                messages[index + 1 :], key=lambda entry: order.get(getattr(entry, "call_id", ""), len(order))
+            )
+
+    def _last_turn(self) -> tuple[int, Message]:
+        for index in reversed(range(len(self.run.messages))):
+            entry = self.run.messages[index]
+            if isinstance(entry, Message) and entry.role == "assistant":
+                return index, entry
+        return -1, Message("assistant")
+
+
+class TracedRunner(Runner):
+    def __init__(
+        self, tracing: Tracing, tools: Toolset, context: Any, decisions: Decisions, max_concurrency: int
+    ) -> None:
+        super().__init__(tools, context, decisions, max_concurrency)
+        self._tracing = tracing
+
+    async def answer(self, call: ToolCall) -> ToolResult | None:
+        with self._tracing.call(call, self.tools._find(call.name)) as record:
+            result = await super().answer(call)
+            record(result)
+        return result
+
+
+class JournalledRunner(TracedRunner):
+    def __init__(
+        self,
+        journal: Journal,
+        tracing: Tracing,
+        tools: Toolset,
+        context: Any,
+        decisions: Decisions,
+        max_concurrency: int,
+    ) -> None:
+        super().__init__(tracing, tools, context, decisions, max_concurrency)
+        self.run_id = journal.run.id
+        self._journal = journal
+        self._interrupted = set(journal.run._started)
+
+    async def answer(self, call: ToolCall) -> ToolResult | None:
+        decision = self.decisions.get(call.id)
+        if call.id in self._interrupted and not (decision and decision._kind == "answer"):
+            tool = self.tools._find(call.name)
+            if tool is None or not tool._remembers_calls:
+                return failure(call, UNKNOWN_OUTCOME)
+            self.decisions[call.id] = Decision("approve")  # It passed that gate before it started.
+        return await super().answer(call)
+
+    async def starting(self, call: ToolCall) -> None:
+        decision = self.decisions.get(call.id)
+        await self._journal.add_start(call, edited=decision is not None and decision._kind == "edit")
+
+    async def finished(self, result: ToolResult) -> None:
+        await self._journal.add_result(result)

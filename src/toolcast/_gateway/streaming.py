@@ -1,0 +1,119 @@
+"""Hand a reply's or a run's events to the caller as they happen."""
+
+from __future__ import annotations
+
+import asyncio
+from collections import deque
+from collections.abc import Callable, Coroutine
+from typing import Any, Generic, Self, TypeVar
+
+from toolcast._blocking import wait_for
+from toolcast._errors import DefinitionError
+from toolcast._messages.events import Event
+from toolcast._messages.reply import Reply
+from toolcast._messages.run import Run
+
+T = TypeVar("T")
+
+_MOST_WAITING = 512
+
+
+class Outlet:
+    """The events between the task that makes them and the caller who takes them."""
+
+    def __init__(self) -> None:
+        self.events: deque[Event] = deque()
+        self.arrived = asyncio.Event()
+        self.wanted = asyncio.Event()
+
+    def put(self, event: Event) -> bool:
+        """True where the caller has fallen behind, and the maker should wait."""
+        self.events.append(event)
+        self.arrived.set()
+        return len(self.events) >= _MOST_WAITING
+
+    async def taken(self) -> None:
+        """Until the caller has dealt with every event so far, and asks for another."""
+        self.wanted.clear()
+        self.arrived.set()
+        await self.wanted.wait()
+
+
+class _Stream(Generic[T]):
+    """Use it with `async with` and `async for`, or with `with` and `for`. Leaving early cancels the work."""
+
+    def __init__(self, work: Callable[[Outlet], Coroutine[Any, Any, T]]) -> None:
+        self._work = work
+        self._outlet = Outlet()
+        self._task: asyncio.Task[T] | None = None
+
+    async def __aenter__(self) -> Self:
+        if self._task is not None:
+            raise DefinitionError("a stream can be entered only once")
+        self._task = asyncio.create_task(self._work(self._outlet))
+        self._task.add_done_callback(lambda _: self._outlet.arrived.set())
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        assert self._task is not None
+        self._task.cancel()
+        await asyncio.wait([self._task])
+        if not self._task.cancelled():
+            self._task.exception()  # The caller has either seen it or left before it.
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Event:
+        if not self._outlet.events and not await self._more():
+            raise StopAsyncIteration
+        return self._outlet.events.popleft()
+
+    def __enter__(self) -> Self:
+        return wait_for(self.__aenter__())
+
+    def __exit__(self, *_: object) -> None:
+        wait_for(self.__aexit__())
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Event:
+        if not self._outlet.events and not wait_for(self._more()):
+            raise StopIteration
+        return self._outlet.events.popleft()
+
+    async def _more(self) -> bool:
+        outlet = self._outlet
+        if self._task is None:
+            raise DefinitionError(
+                "enter the stream before iterating it: `async with gateway.stream_chat(...) as stream`"
+            )
+        while not outlet.events:
+            if self._task.done():
+                if not self._task.cancelled():
+                    self._task.result()
+                return False
+            outlet.arrived.clear()
+            outlet.wanted.set()
+            await outlet.arrived.wait()
+        return True
+
+
+class ChatStream(_Stream[Reply]):
+    @property
+    def reply(self) -> Reply:
+        if self._task is None or not self._task.done() or self._task.cancelled():
+            raise DefinitionError("the reply is there only once the stream has been iterated to its end")
+        return self._task.result()
+
+
+class RunStream(_Stream[Run]):
+    def __init__(self, work: Callable[[Outlet], Coroutine[Any, Any, Run]], run: Run) -> None:
+        super().__init__(work)
+        self._run = run
+
+    @property
+    def run(self) -> Run:
+        """The run so far. After leaving early, it can be resumed."""
+        return self._run

@@ -1,0 +1,48 @@
+"""What the caller says about a call that waits."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+from toolcast._errors import DefinitionError
+from toolcast._messages.result import ToolResult
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    """Made by the class methods. In `decisions=`, `True` approves a call as it stands, and `False` denies it."""
+
+    _kind: Literal["approve", "deny", "edit", "answer"]
+    _detail: Any = None
+
+    @classmethod
+    def deny(cls, reason: str = "") -> Self:
+        """Do not run the call, and tell the model why."""
+        return cls("deny", reason)
+
+    @classmethod
+    def edit(cls, arguments: Mapping[str, Any] | str) -> Self:
+        """Run the call with these arguments in place of the model's. They are validated like any."""
+        return cls("edit", arguments)
+
+    @classmethod
+    def answer(cls, value: Any, *, is_error: bool = False) -> Self:
+        """Do not run the call, and give the model this as its result."""
+        return cls("answer", ToolResult("", "", value, is_error=is_error))
+
+
+Decisions = Mapping[str, bool | Decision | ToolResult] | None
+
+
+def read_decisions(decisions: Decisions) -> dict[str, Decision]:
+    read = {}
+    for call_id, given in (decisions or {}).items():
+        if isinstance(given, bool):
+            read[call_id] = Decision("approve" if given else "deny", "")
+        elif isinstance(given, Decision | ToolResult):
+            read[call_id] = given if isinstance(given, Decision) else Decision("answer", given)
+        else:  # Anything looser would let "no" or a stray dict pass for approval.
+            raise DefinitionError(f"the decision for {call_id!r} must be True, False or a Decision, not {given!r:.80}")
+    return read

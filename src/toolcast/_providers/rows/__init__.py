@@ -1,0 +1,1 @@
+"""The providers, a file for each family of wire formats."""

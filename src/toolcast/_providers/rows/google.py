@@ -1,0 +1,5 @@
+"""Providers."""
+
+from toolcast._providers.provider import Provider
+
+ROWS: tuple[Provider, ...] = ()
