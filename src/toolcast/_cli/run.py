@@ -1,70 +1,127 @@
-"""`toolcast run`: a model answers a prompt with a file's tools."""
+"""`toolcast run`: a model answers a prompt with a source's tools."""
 
 from __future__ import annotations
 
 import logging
+from collections.abc import Iterator
 from dataclasses import asdict
+from functools import partial
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from toolcast._cli.approving import decide
+from toolcast._cli.run_file import open_run, save_run
 from toolcast._cli.terminal import complain, one_line, print_json, print_text, report, stdout_to_stderr
+from toolcast._errors import DefinitionError
 from toolcast._gateway.gateway import Gateway
 from toolcast._gateway.model import Model
 from toolcast._loading.sources import load_tools
+from toolcast._messages.history import read_history
 from toolcast._messages.message import Message, ToolCall
 from toolcast._messages.result import ToolResult
 from toolcast._messages.run import Run
 from toolcast._schema.values import compact
 
+_REMEDIES = {
+    "max_steps": "raise --max-steps",
+    "max_repeats": "the model kept making the same call",
+    "length": "the reply reached the model's token limit",
+}
+
 
 def run(
-    tools: Annotated[str, typer.Argument(help="A Python file, or module:attribute.")],
-    prompt: Annotated[str, typer.Argument(help="What to ask.")],
-    model: Annotated[str, typer.Option(metavar="SPEC", help="provider:name. `local` needs no key.")] = "local",
+    tools: Annotated[str, typer.Argument(help="A file of tools, or module:attribute.")],
+    prompt: Annotated[str, typer.Argument(help="What to ask. With --resume, it may be left out.")] = "",
+    model: Annotated[
+        str | None, typer.Option(metavar="SPEC", help="provider:name. The default, `local`, needs no key.")
+    ] = None,
     base_url: Annotated[str | None, typer.Option(metavar="URL", help="Where the provider's API is.")] = None,
     system: Annotated[str | None, typer.Option(help="A system prompt.")] = None,
     max_steps: Annotated[int, typer.Option(min=1, help="How often the model may be asked.")] = 20,
+    save: Annotated[Path | None, typer.Option(metavar="FILE", help="Keep the run here as it goes.")] = None,
+    resume: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Go on with a saved run, and keep saving it.")
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the answer, calls and usage as JSON.")] = False,
 ) -> None:
     """Have a model answer PROMPT with TOOLS. Calls and results go to stderr, and the answer to stdout."""
-    if not prompt.strip():
+    if not prompt.strip() and not resume:
         raise typer.BadParameter("it is empty; write what to ask", param_hint="PROMPT")
     logging.getLogger("toolcast").addHandler(logging.NullHandler())  # Failures are shown with their results.
-    messages = [Message("system", system or ""), Message("user", prompt)][not system :]
+    if resume:
+        outcome = _reopened(resume, prompt, model)
+    else:
+        outcome = Run(messages=read_history([Message("system", system), prompt] if system else prompt))
     with stdout_to_stderr(), Gateway() as gateway:
-        chosen = Model(model, base_url=base_url)
-        with gateway.stream_run(
-            model=chosen, messages=messages, tools=load_tools(tools), max_steps=max_steps
-        ) as stream:
-            for event in stream:
-                _show(event)
-    outcome = stream.run
+        toolset = load_tools(tools)
+        chosen = Model(model or outcome.model or "local", base_url=base_url)
+        follow = _Follower(outcome, save or resume)
+        follow(outcome)  # A file that cannot be written shows before anything is spent.
+        go_on = partial(gateway.resume_sync, model=chosen, tools=toolset, checkpoint=follow)
+        last_step = outcome.steps + max_steps
+        outcome = go_on(outcome, max_steps=max_steps)
+        while outcome.stop_reason == "pending":
+            decisions = {call.id: decide(call, toolset) for call in outcome.pending}
+            outcome = go_on(outcome, decisions=decisions, max_steps=last_step - outcome.steps)
     if as_json:
         print_json(_summary(outcome))
     elif outcome.text:
         print_text(outcome.text)
     if outcome.stop_reason != "done":
-        complain(f"the run stopped before an answer: {_why_stopped(outcome)}")
+        remedy = _REMEDIES.get(outcome.stop_reason)
+        complain(f"the run stopped before an answer: {outcome.stop_reason}" + (f"; {remedy}" if remedy else ""))
         raise typer.Exit(1)
 
 
-def _why_stopped(outcome: Run) -> str:
-    if outcome.stop_reason == "pending":
-        names = ", ".join(dict.fromkeys(call.name for call in outcome.pending))
-        return f"pending; a call to {names} needs approval or has no handler, and was not run"
-    remedies = {"max_steps": "; raise --max-steps", "length": "; the reply reached the model's token limit"}
-    return outcome.stop_reason + remedies.get(outcome.stop_reason, "")
+def _reopened(path: Path, prompt: str, model: str | None) -> Run:
+    stored = open_run(path)
+    # A run holds no address, so the provider's name alone could send the conversation to another server.
+    if model is None and stored.model and not stored.model.startswith("local:"):
+        raise DefinitionError(f"{path} was run with {stored.model}; give --model again, and --base-url if it had one")
+    asked = [entry.text for entry in stored.messages if entry.role == "user"]
+    if prompt.strip() and prompt not in asked[-1:]:
+        if stored.stop_reason != "done":
+            raise DefinitionError(f"{path} is not finished; resume it without a prompt first")
+        stored.messages.append(Message("user", prompt))
+        stored.stop_reason = "running"
+    return stored
 
 
-def _show(event: object) -> None:
-    if isinstance(event, ToolCall):
-        arguments = event.arguments if isinstance(event.arguments, str) else compact(event.arguments)
-        report("call  ", one_line(f"{event.name} {arguments}"), "cyan")
-    elif isinstance(event, ToolResult):
-        hidden = event.exception is not None and str(event.exception) not in event.text
-        text = f"{event.text} ({event.exception})" if hidden else event.text
-        report("result", one_line(f"{event.name} {text}"), "red" if event.is_error else "green")
+class _Follower:
+    """As a checkpoint, it sees the run before handlers start and as each ends: the moments to save and to report."""
+
+    def __init__(self, run: Run, path: Path | None) -> None:
+        self.path = path
+        self.seen = set(map(_key, _calls_and_results(run)))
+
+    def __call__(self, run: Run) -> None:
+        if self.path:
+            save_run(self.path, run)
+        for entry in _calls_and_results(run):
+            if _key(entry) not in self.seen:
+                self.seen.add(_key(entry))
+                _show(entry)
+
+
+def _key(entry: ToolCall | ToolResult) -> tuple[str, str]:
+    return entry.type, entry.id if isinstance(entry, ToolCall) else entry.call_id
+
+
+def _calls_and_results(run: Run) -> Iterator[ToolCall | ToolResult]:
+    for entry in run.messages:
+        yield from entry.tool_calls if isinstance(entry, Message) else [entry]
+
+
+def _show(entry: ToolCall | ToolResult) -> None:
+    if isinstance(entry, ToolCall):
+        arguments = entry.arguments if isinstance(entry.arguments, str) else compact(entry.arguments)
+        report("call  ", one_line(f"{entry.name} {arguments}"), "cyan")
+    else:
+        hidden = entry.exception is not None and str(entry.exception) not in entry.text
+        text = f"{entry.text} ({entry.exception})" if hidden else entry.text
+        report("result", one_line(f"{entry.name} {text}"), "red" if entry.is_error else "green")
 
 
 def _summary(outcome: Run) -> dict[str, Any]:

@@ -20,6 +20,7 @@ from toolcast._tools.sources import Tools, ToolSources
 
 if TYPE_CHECKING:
     import httpx2
+    from opentelemetry.trace import TracerProvider
 
     from toolcast._gateway.exchange import Asker
     from toolcast._gateway.loop import Loop
@@ -41,14 +42,17 @@ class Gateway:
         max_retries: int = 2,
         timeout: float | None = 600,
         max_concurrency: int = 16,
+        trace: bool | TracerProvider = False,
+        trace_content: bool = False,
     ) -> None:
+        """`trace` is an OpenTelemetry tracer provider, or `True` for the global one."""
         if max_retries < 0 or max_concurrency < 1:
             raise DefinitionError("max_retries must be 0 or more, and max_concurrency 1 or more")
         self._http_client = http_client
         self._max_retries = max_retries
         self._timeout = timeout
         self._max_concurrency = max_concurrency
-        self._tracing = Tracing()
+        self._tracing = Tracing() if trace is False else _spans(trace, trace_content)
 
     @cached_property
     def _asker(self) -> Asker:
@@ -168,6 +172,16 @@ class Gateway:
 
     def __exit__(self, *_: object) -> None:
         self.close_sync()
+
+
+def _spans(provider: bool | TracerProvider, with_content: bool) -> Tracing:
+    try:
+        from toolcast._gateway.spans import Spans
+    except ModuleNotFoundError:
+        raise DefinitionError(
+            'trace= needs the `otel` extra; run `pip install ".[otel]"` in the toolcast folder'
+        ) from None
+    return Spans(None if isinstance(provider, bool) else provider, with_content=with_content)
 
 
 def _history(system: str | None, messages: Messages) -> list[Entry]:

@@ -53,7 +53,10 @@ class Loop:
     def __post_init__(self) -> None:
         for name in ("max_steps", "max_total_tokens", "max_seconds", "max_repeats"):
             limit = getattr(self, name)
-            if (limit is not None or name == "max_steps") and not (type(limit) in (int, float) and limit > 0):
+            only_settles = name == "max_steps" and limit == 0 and self.resuming  # It runs the open calls, and stops.
+            if (limit is not None or name == "max_steps") and not (
+                only_settles or (type(limit) in (int, float) and limit > 0)
+            ):
                 raise DefinitionError(f"{name} must be a number above 0, not {limit!r}")
         self.decisions = read_decisions(self.decisions)
         known = {call.id for entry in self.run.messages if isinstance(entry, Message) for call in entry.tool_calls}
@@ -67,6 +70,7 @@ class Loop:
             return run
         journal = Journal(run, self.checkpoint, outlet)
         run.stop_reason = "running"
+        run.model = f"{self.model.provider}:{self.model.name}"
         with self.tracing.run(run, self.model):
             try:
                 async with asyncio.timeout(self.max_seconds) as deadline:

@@ -16,6 +16,8 @@ class Run:
 
     id: str = field(default_factory=lambda: f"run_{os.urandom(12).hex()}")
     messages: list[Entry]
+    model: str = ""
+    """The model that was last asked, as "provider:name"."""
     usage: Usage = field(default_factory=Usage)
     steps: int = 0
     stop_reason: str = "running"
@@ -32,6 +34,18 @@ class Run:
     def pending(self) -> list[ToolCall]:
         """The calls that wait for a decision or a result."""
         return [call for call in unanswered(self.messages) if call.id not in self._started]
+
+    def to_json(self) -> str:
+        """The whole run, in a versioned format that later releases still read. It holds no key and no `context`."""
+        from toolcast._messages.storing import write_run
+
+        return write_run(self)
+
+    @staticmethod
+    def from_json(text: str | bytes) -> Run:
+        from toolcast._messages.storing import read_run
+
+        return read_run(text)
 
     def _copy(self) -> Run:
         return replace(self, messages=list(self.messages), _started=set(self._started))

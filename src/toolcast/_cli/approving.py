@@ -1,0 +1,25 @@
+"""Ask the person at the terminal about a call that waits."""
+
+from __future__ import annotations
+
+import json
+import sys
+
+from toolcast._cli.terminal import inert, report, stderr
+from toolcast._messages.decision import Decision
+from toolcast._messages.message import ToolCall
+from toolcast._tools.toolset import Toolset
+
+
+def decide(call: ToolCall, tools: Toolset) -> bool | Decision:
+    if tools[call.name]._handler is None:
+        return Decision.deny("This tool has no handler here.")
+    if not (sys.stdin and sys.stdin.isatty()):
+        return Decision.deny("It needs approval, and there is no terminal to ask at.")
+    # In full, since what is approved is what is shown.
+    report("approve", f"{call.name} {json.dumps(call.arguments, indent=2, ensure_ascii=False)}", "bold yellow")
+    stderr.print(inert("Run it? [y/N, or a reason to deny] "), end="", markup=False)
+    answer = sys.stdin.readline().strip()
+    if answer.lower() in ("y", "yes"):
+        return True
+    return Decision.deny("" if answer.lower() in ("n", "no") else answer)

@@ -1,0 +1,131 @@
+"""OpenTelemetry spans for runs, model requests and tool calls, under the GenAI semantic conventions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from opentelemetry import trace
+
+from toolcast._gateway.tracing import Tracing
+from toolcast._messages.result import ToolResult
+from toolcast._schema.values import compact
+
+if TYPE_CHECKING:
+    from toolcast._gateway.model import Model
+    from toolcast._messages.message import Entry, ToolCall
+    from toolcast._messages.reply import Reply, Usage
+    from toolcast._messages.run import Run
+    from toolcast._tools.tool import Tool
+
+_PROVIDER_NAMES = {
+    "openai-chat": "openai",
+    "azure": "azure.ai.openai",
+    "bedrock": "aws.bedrock",
+    "gemini": "gcp.gemini",
+    "vertex": "gcp.vertex_ai",
+    "mistral": "mistral_ai",
+    "xai": "x_ai",
+}
+
+
+class Spans(Tracing):
+    def __init__(self, provider: trace.TracerProvider | None, *, with_content: bool) -> None:
+        self._tracer = trace.get_tracer("toolcast", tracer_provider=provider)
+        self._with_content = with_content
+
+    @contextmanager
+    def run(self, run: Run, model: Model) -> Iterator[None]:
+        before = run.usage
+        with self._span("invoke_agent", "", _of_model(model) | {"gen_ai.conversation.id": run.id}) as span:
+            try:
+                yield
+            finally:
+                # A resumed run's earlier tokens are on the span that spent them.
+                spent = {name: count - _of_usage(before)[name] for name, count in _of_usage(run.usage).items()}
+                span.set_attributes({**spent, "toolcast.stop_reason": run.stop_reason})
+
+    @contextmanager
+    def request(self, model: Model, history: Sequence[Entry]) -> Iterator[Callable[[Reply], None]]:
+        with self._span("chat", model.name, _of_model(model), trace.SpanKind.CLIENT) as span:
+            with_content = self._with_content and span.is_recording()
+            if with_content:
+                span.set_attribute("gen_ai.input.messages", compact([_message(entry) for entry in history]))
+
+            def record(reply: Reply) -> None:
+                span.set_attributes({**_of_usage(reply.usage), "gen_ai.response.finish_reasons": [reply.finish_reason]})
+                if with_content:
+                    output = _message(reply.message) | {"finish_reason": reply.finish_reason}
+                    span.set_attribute("gen_ai.output.messages", compact([output]))
+
+            yield record
+
+    @contextmanager
+    def call(self, call: ToolCall, tool: Tool[..., Any] | None) -> Iterator[Callable[[ToolResult | None], None]]:
+        attributes = {"gen_ai.tool.name": call.name, "gen_ai.tool.call.id": call.id, "gen_ai.tool.type": "function"}
+        if tool is not None:
+            attributes["gen_ai.tool.description"] = tool.description
+        if self._with_content:
+            attributes["gen_ai.tool.call.arguments"] = (
+                call.arguments if isinstance(call.arguments, str) else compact(call.arguments)
+            )
+        with self._span("execute_tool", tool.name if tool else "", attributes) as span:
+
+            def record(result: ToolResult | None) -> None:
+                if result is None:
+                    span.set_attribute("toolcast.pending", True)
+                    return
+                if result.is_error:
+                    _mark_failed(span, result.exception)
+                if self._with_content:
+                    span.set_attribute("gen_ai.tool.call.result", result.text)
+
+            yield record
+
+    @contextmanager
+    def _span(
+        self, operation: str, subject: str, attributes: dict[str, str], kind: trace.SpanKind = trace.SpanKind.INTERNAL
+    ) -> Iterator[trace.Span]:
+        # An exception's text may quote arguments, so only its type is recorded.
+        with self._tracer.start_as_current_span(
+            f"{operation} {subject}".strip(),
+            kind=kind,
+            attributes={"gen_ai.operation.name": operation, **attributes},
+            record_exception=False,
+            set_status_on_exception=False,
+        ) as span:
+            try:
+                yield span
+            except Exception as error:
+                _mark_failed(span, error)
+                raise
+
+
+def _mark_failed(span: trace.Span, error: BaseException | None) -> None:
+    named = "InvalidArguments" if hasattr(error, "problems") else type(error).__name__
+    span.set_attribute("error.type", "tool_error" if error is None else named)
+    span.set_status(trace.StatusCode.ERROR)
+
+
+def _of_model(model: Model) -> dict[str, str]:
+    return {
+        "gen_ai.provider.name": _PROVIDER_NAMES.get(model.provider, model.provider),
+        "gen_ai.request.model": model.name,
+    }
+
+
+def _of_usage(usage: Usage) -> dict[str, int]:
+    return {
+        "gen_ai.usage.input_tokens": usage.input_tokens,
+        "gen_ai.usage.output_tokens": usage.output_tokens,
+        "gen_ai.usage.cache_read.input_tokens": usage.cached_tokens,
+    }
+
+
+def _message(entry: Entry) -> dict[str, Any]:
+    if isinstance(entry, ToolResult):
+        return {"role": "tool", "parts": [{"type": "tool_call_response", "id": entry.call_id, "response": entry.text}]}
+    parts: list[dict[str, Any]] = [{"type": "text", "content": entry.text}] if entry.text else []
+    parts += [{"type": "tool_call", "id": c.id, "name": c.name, "arguments": c.arguments} for c in entry.tool_calls]
+    return {"role": entry.role, "parts": parts}
