@@ -85,9 +85,11 @@ class _Exchange:
             try:
                 reply = await self._attempt(request, content, ids)
                 recover = model._recover_text_calls
-                return read_reply(
+                read = read_reply(
                     offer, reply, ids, origin=origin, setting=arranged.setting, recover_text_calls=recover
                 )
+                self._catch_up(read)
+                return read
             except Failure as reported:
                 failure = reported
             except (httpx2.HTTPError, httpx2.InvalidURL) as error:
@@ -115,6 +117,7 @@ class _Exchange:
     async def _attempt(self, request: Request, content: bytes, ids: CallIds) -> WireReply:
         model, codec = self.model, self.model._provider.codec
         self.response = self.body = None
+        await model._access.prepare()
         url = model._access.url(request.path)
         authorised = {} if "authorization" in model._headers else await model._access.headers(url, content)
         client = model._client or self.asker.connections.client(model._provider.transport)
@@ -122,7 +125,9 @@ class _Exchange:
         # A redirect is never followed, since the key would go with it.
         async with client.stream("POST", url, content=content, headers=headers, follow_redirects=False) as response:
             self.response = response
-            if response.is_success and self.outlet is not None:
+            # A server that cannot stream answers with one JSON body.
+            whole = codec.framing != "lines" and response.headers.get("content-type", "").startswith("application/json")
+            if response.is_success and self.outlet is not None and not whole:
                 return await self._stream(response, self.outlet, ids)
             self.body = await read_body(response)
         if response.is_success:
@@ -135,7 +140,7 @@ class _Exchange:
             cause = "the server redirects the request, which is not followed; set base_url to where it has moved"
             raise Failure(cause, response.status_code, permanent=True)
         refusal = codec.read_failure(self.body)
-        refusal.status = response.status_code
+        refusal.status, refusal.permanent = response.status_code, False
         refusal.message = refusal.message or response.reason_phrase
         raise refusal
 
@@ -150,6 +155,16 @@ class _Exchange:
                         if outlet.put(self._event(delta, ids)):
                             await outlet.taken()
         return assembler.finish()
+
+    def _catch_up(self, reply: Reply) -> None:
+        """A reply that came whole is still handed to a stream's reader."""
+        if self.outlet is not None and not self.has_output:
+            texts: list[Event] = [ReasoningDelta(reply.message.reasoning), TextDelta(reply.text)]
+            for event in [
+                *(e for e in texts if getattr(e, "text", "")),
+                *(CallStarted(c.id, c.name) for c in reply.tool_calls),
+            ]:
+                self.outlet.put(event)
 
     def _event(self, delta: Delta, ids: CallIds) -> Event:
         if delta.kind == "arguments":

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import base64
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from itertools import groupby
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
+from toolcast._messages.image import Image
 from toolcast._providers.wire import (
     Delta,
     Failure,
@@ -16,6 +19,7 @@ from toolcast._providers.wire import (
     ResultsTurn,
     Said,
     UserTurn,
+    WireCall,
     WireReply,
     WireResult,
     WireTool,
@@ -26,6 +30,11 @@ from toolcast._schema.problems import quote
 if TYPE_CHECKING:
     from toolcast._providers.provider import Provider
 
+_STATUS_OF_CODE = {
+    **dict.fromkeys(("rate_limit_error", "rate_limit_exceeded"), 429),
+    **dict.fromkeys(("api_error", "server_error"), 500),
+    "overloaded_error": 529,
+}
 MISSHAPEN = (AttributeError, LookupError, TypeError, ValueError, RecursionError)
 """What a codec's readers may raise on a body of the wrong shape. Their callers report it."""
 
@@ -83,6 +92,15 @@ class Codec(ABC):
     @abstractmethod
     def write_results(self, results: Sequence[WireResult]) -> list[Json]: ...
 
+    def write_images_after(self, results: Sequence[WireResult]) -> list[Json]:
+        """Where a result holds only text, its images follow all the results as a user's."""
+        shown: list[str | Image] = []
+        for result in results:
+            shown += (
+                [f"The images from {result.name} {result.id}".strip() + ":", *result.images] if result.images else []
+            )
+        return self.write_user(UserTurn(shown)) if shown else []
+
     def write_turns(self, turns: Sequence[WireTurn]) -> list[Json]:
         written: list[Json] = []
         for turn in turns:
@@ -116,3 +134,48 @@ def error_message(body: Any) -> str:
             break
         body = inner
     return body.strip()[:2000] if isinstance(body, str) else quote(body, 2000)
+
+
+def reported_failure(body: Json) -> Failure:
+    """For the `error` of a body or an event. Inside a reply, only its own code tells whether a retry may help."""
+    error = body["error"] if isinstance(body["error"], dict) else {}
+    message = error_message(body)
+    if upstream := (error.get("metadata") or {}).get("raw"):  # OpenRouter's own message says only that one failed.
+        message += f": {error_message(upstream)}"
+    if generation := error.get("failed_generation"):
+        message += f" It was: {str(generation)[:2000]}"
+    codes = [error.get(key) for key in ("status_code", "code", "type")]
+    statuses = (_STATUS_OF_CODE.get(code) if isinstance(code, str) else code for code in codes)
+    status = next((status for status in statuses if isinstance(status, int) and 400 <= status < 600), None)
+    return Failure(message, status, malformed_call="tool_use_failed" in codes, permanent=status is None)
+
+
+def offered(prompt: Prompt) -> Sequence[WireTool]:
+    """Where a tool cannot be chosen by name, only it is offered."""
+    return [tool for tool in prompt.tools if prompt.forced_tool in (None, tool.name)]
+
+
+def mend(turn: ModelTurn, is_call: Callable[[Json], bool], rewrite: Callable[[Json, WireCall], Json]) -> list[Json]:
+    """The blocks of a provider's own turn, with each call that needs it rewritten."""
+    blocks = list(turn.own)
+    positions = [index for index, block in enumerate(blocks) if is_call(block)] if turn.mended else []
+    for position, call in turn.mended.items():
+        blocks[positions[position]] = rewrite(blocks[positions[position]], call)
+    return blocks
+
+
+def alternating(messages: list[Json], key: str) -> list[Json]:
+    """Neighbouring messages of one role as one. `key` holds a message's blocks."""
+    return [
+        {"role": role, key: [block for message in group for block in message[key]]}
+        for role, group in groupby(messages, lambda message: message["role"])
+    ]
+
+
+def bytes_as_base64(value: Any) -> Any:
+    """SDKs give bytes and enums where the wire has text."""
+    if isinstance(value, dict):
+        return {key: bytes_as_base64(member) for key, member in value.items()}
+    if isinstance(value, list):
+        return [bytes_as_base64(item) for item in value]
+    return base64.b64encode(value).decode() if isinstance(value, bytes) else getattr(value, "value", value)

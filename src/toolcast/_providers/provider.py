@@ -24,6 +24,8 @@ class Strictness:
     """Whether `strict="auto"` uses it. Not where the provider leaves its subset unsaid, or only some models have it."""
     whole_request: bool = False
     """It is on for every tool or for none."""
+    flag: bool = False
+    """The request carries one flag, and no tool carries its own."""
     needs_required: bool = False
     """Each tool must have a required parameter."""
     most_tools: int | None = None

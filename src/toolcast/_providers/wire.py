@@ -14,6 +14,9 @@ if TYPE_CHECKING:
 
 Json = dict[str, Any]
 
+NO_SIGNATURE = "c2tpcF90aG91Z2h0X3NpZ25hdHVyZV92YWxpZGF0b3I="
+"""What Gemini takes in place of a signature on another model's call: base64 of skip_thought_signature_validator."""
+
 
 class WireTool(NamedTuple):
     name: str

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 from toolcast._errors import DefinitionError
+from toolcast._schema.casting.piece import UNCHANGED
 from toolcast._schema.keywords import Node, everything
 
 if TYPE_CHECKING:
@@ -38,7 +39,8 @@ def strict_casts(tools: Sequence[Tool[..., Any]], provider: Provider, strict: St
             raise DefinitionError(
                 f'tool {tool.name!r} cannot be strict on {provider.name}: {cause}; use strict="auto" or fewer tools'
             )
-        if strict is True or (cast._lossless and not exceeded and not lacks_required):
+        reshaped = tool._never_strict and cast._conversion is not UNCHANGED
+        if strict is True or (cast._lossless and not reshaped and not exceeded and not lacks_required):
             chosen[tool.name] = cast
             spent += cost
     return {} if mode.whole_request and len(chosen) < len(tools) else chosen

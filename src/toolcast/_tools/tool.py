@@ -58,6 +58,7 @@ class Tool(Generic[P, R]):
         self._binds_to: str | None = None  # "instance" or "class", for a method that is not bound yet.
         self._alias: str | None = None  # The name at its source, where that is not legal.
         self._remembers_calls = False  # Given a call again, it gives the first outcome rather than run twice.
+        self._never_strict = False
         code = getattr(handler, "__code__", None)
         self._source = f"{code.co_filename}:{code.co_firstlineno}" if code else "a declaration"
         self._change_options(options)

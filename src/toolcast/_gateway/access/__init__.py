@@ -27,10 +27,14 @@ class Access:
         self.base_url = base_url or os.environ.get(provider.base_url_variable or "") or provider.base_url
         from_environment = (os.environ[name] for name in provider.key_variables if os.environ.get(name))
         self.key = (next(from_environment, "") if api_key is None else api_key).strip()
+        self.key_was_given = api_key is not None
         self.secrets = {self.key}
         """Whatever must be struck out of an error's text. Add each token that is sent."""
         if not (self.key.isascii() and self.key.isprintable()):
             raise DefinitionError(f"the key for {provider.name} holds a line break or a character that is not ASCII")
+
+    async def prepare(self) -> None:
+        """Find out, without blocking the event loop, whatever `url` needs."""
 
     def url(self, path: str) -> str:
         """The whole URL for a codec's path."""
@@ -44,6 +48,10 @@ class Access:
         if provider.key_variables and self.base_url == provider.base_url and self.base_url.startswith("https:"):
             raise DefinitionError(f"{provider.name} needs a key; set {provider.key_variables[0]} or pass api_key=")
         return {}
+
+
+def missing_extra(name: str) -> DefinitionError:
+    return DefinitionError(f'{name} needs its extra; run `pip install ".[{name}]"` in the toolcast folder')
 
 
 def join_url(base: str, path: str) -> str:

@@ -1,15 +1,28 @@
-"""OpenAI's Chat Completions, and the many servers that imitate it."""
+"""OpenAI's Chat Completions, and the many servers that imitate it.
+
+Quirks:
+    max_completion_tokens  the name of the token limit
+    random_seed            the name of the seed
+    usage_unasked          `stream_options` is refused, and usage comes anyway
+    choice_by_offering     a named choice is ignored, so only that tool is offered
+    no_user_after_tool     an assistant's turn must come between a result and a user's turn
+    reasoning_on_calls     each turn with calls needs `reasoning_content`, and thinking rules out a forced call
+    signature_on_calls     each turn with calls needs a thought signature
+    no_reasoning_with_tools
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import Any
 
-from toolcast._errors import ProviderError
 from toolcast._messages.image import Image, to_data_url
 from toolcast._messages.reply import FinishReason, Usage
-from toolcast._providers.codec import Codec, error_message
+from toolcast._providers.codec import Assembler, Codec, error_message, offered, reported_failure
+from toolcast._providers.codecs.openai_chat_stream import ChatAssembler, split_content
 from toolcast._providers.wire import (
+    NO_SIGNATURE,
+    Failure,
     Json,
     ModelTurn,
     Prompt,
@@ -28,28 +41,63 @@ _FINISH: dict[str, FinishReason] = {
     **dict.fromkeys(("length", "model_length"), "length"),
     "content_filter": "content_filter",
 }
+# The rest of a reply's message, such as `annotations`, is refused in a request.
+_SENT_BACK = ("content", "refusal", "reasoning", "reasoning_content", "reasoning_details", "extra_content", "tool_plan")
+_SENT_BACK_OF_CALL = ("id", "extra_content")
 
 
 class OpenAIChat(Codec):
     def declare(self, tools: Sequence[WireTool]) -> list[Json]:
+        mode = self.provider.strictness
         declared = []
-        for name, description, schema, strict in tools:
-            function = {"name": name, "description": description, "parameters": schema}
-            declared.append({"type": "function", "function": function | {"strict": True} if strict else function})
+        for name, description, schema, strict, _ in tools:
+            function: Json = {"name": name, "description": description, "parameters": schema}
+            if strict and not (mode and mode.flag):
+                function["strict"] = True
+            declared.append({"type": "function", "function": function})
         return declared
 
+    def from_sdk(self, given: Any) -> Json:
+        body = super().from_sdk(given)
+        return body["data"] if body.keys() == {"data"} else body  # Mistral's SDK wraps each chunk.
+
     def write_request(self, prompt: Prompt) -> Request:
-        system = [{"role": "system", "content": prompt.system}] if prompt.system else []
-        body: Json = {"model": prompt.model, "messages": system + self.write_turns(prompt.turns), **prompt.settings}
+        quirks = self.provider.quirks
+        names = {"max_tokens": "max_completion_tokens", "seed": "random_seed"}
+        body: Json = {"model": prompt.model, "messages": self.write_messages(prompt)}
+        body |= {names[key] if names.get(key) in quirks else key: held for key, held in prompt.settings.items()}
+        if prompt.stream:
+            body["stream"] = True
+            if "usage_unasked" not in quirks:
+                body["stream_options"] = {"include_usage": True}
         if prompt.tools:
-            body["tools"] = self.declare(prompt.tools)
-            if prompt.forced_tool:
-                body["tool_choice"] = {"type": "function", "function": {"name": prompt.forced_tool}}
-            elif prompt.tool_choice:
-                body["tool_choice"] = prompt.tool_choice
-            if prompt.parallel_tool_calls is not None:
-                body["parallel_tool_calls"] = prompt.parallel_tool_calls
+            body |= self._write_tools(prompt)
         return Request("/chat/completions", body)
+
+    def write_messages(self, prompt: Prompt) -> list[Json]:
+        messages: list[Json] = [{"role": "system", "content": prompt.system}] if prompt.system else []
+        needs_bridge = "no_user_after_tool" in self.provider.quirks
+        for message in self.write_turns(prompt.turns):
+            if needs_bridge and message["role"] == "user" and messages and messages[-1]["role"] == "tool":
+                messages.append({"role": "assistant", "content": "OK."})
+            messages.append(message)
+        return messages
+
+    def _write_tools(self, prompt: Prompt) -> Json:
+        quirks = self.provider.quirks
+        by_offering = "choice_by_offering" in quirks
+        body: Json = {"tools": self.declare(offered(prompt) if by_offering else prompt.tools)}
+        if prompt.forced_tool and not by_offering:
+            body["tool_choice"] = {"type": "function", "function": {"name": prompt.forced_tool}}
+        elif prompt.tool_choice:
+            body["tool_choice"] = prompt.tool_choice
+        if prompt.parallel_tool_calls is not None:
+            body["parallel_tool_calls"] = prompt.parallel_tool_calls
+        if "reasoning_on_calls" in quirks and prompt.tool_choice == "required":
+            body["thinking"] = {"type": "disabled"}
+        if "no_reasoning_with_tools" in quirks:
+            body["reasoning_effort"] = "none"
+        return body
 
     def write_user(self, turn: UserTurn) -> list[Json]:
         if len(turn.parts) == 1 and isinstance(turn.parts[0], str):
@@ -57,40 +105,64 @@ class OpenAIChat(Codec):
         return [{"role": "user", "content": [_part(part) for part in turn.parts]}]
 
     def write_model(self, turn: ModelTurn) -> list[Json]:
-        if turn.own is None:
-            calls = {"tool_calls": [_call(call) for call in turn.calls]} if turn.calls else {}
-            return [{"role": "assistant", "content": turn.text or None, **calls}]
-        if not turn.mended:
-            return [turn.own]
-        mended = [
-            call | _call(turn.mended[i]) if i in turn.mended else call for i, call in enumerate(turn.own["tool_calls"])
-        ]
-        return [turn.own | {"tool_calls": mended}]
+        if turn.own is not None:
+            calls = enumerate(turn.own.get("tool_calls", ()))
+            mended = [call | self.write_call(turn.mended[i]) if i in turn.mended else call for i, call in calls]
+            return [turn.own | {"tool_calls": mended} if turn.mended else turn.own]
+        message: Json = {"role": "assistant"} | ({"content": turn.text} if turn.text.strip() else {})
+        if turn.calls:
+            message["tool_calls"] = [self.write_call(call) for call in turn.calls]
+            if "reasoning_on_calls" in self.provider.quirks:
+                message["reasoning_content"] = ""
+            if "signature_on_calls" in self.provider.quirks:
+                message["tool_calls"][0]["extra_content"] = {"google": {"thought_signature": NO_SIGNATURE}}
+        return [message]
+
+    def write_call(self, call: WireCall) -> Json:
+        return {
+            "id": call.id,
+            "type": "function",
+            "function": {"name": call.name, "arguments": compact(call.arguments)},
+        }
 
     def write_results(self, results: Sequence[WireResult]) -> list[Json]:
         written: list[Json] = [{"role": "tool", "tool_call_id": r.id, "content": r.text} for r in results]
-        # A tool message holds only text, so images follow all the results as a user's.
-        shown: list[str | Image] = []
-        for result in results:
-            shown += [f"The images from call {result.id}:", *result.images] if result.images else []
-        return written + (self.write_user(UserTurn(shown)) if shown else [])
+        return written + self.write_images_after(results)
 
     def read_reply(self, body: Json) -> WireReply:
         if body.get("error"):
-            raise ProviderError(error_message(body))
+            raise reported_failure(body)
         choice = body["choices"][0]
-        turn = {key: held for key, held in choice["message"].items() if held not in (None, [])} | {"role": "assistant"}
-        return WireReply(
-            turn, _FINISH.get(choice.get("finish_reason") or "stop", "other"), _usage(body.get("usage") or {})
-        )
+        if choice.get("finish_reason") == "error":
+            raise reported_failure(choice if choice.get("error") else {"error": "the model failed while it answered"})
+        finish = _FINISH.get(choice.get("finish_reason") or "stop", "other")
+        return WireReply(self.kept_turn(choice["message"]), finish, _usage(body.get("usage") or {}))
+
+    def kept_turn(self, message: Json) -> Json:
+        turn = {"role": "assistant"} | {key: message[key] for key in _SENT_BACK if message.get(key) not in (None, [])}
+        if message.get("tool_calls"):
+            turn["tool_calls"] = [
+                {key: call[key] for key in _SENT_BACK_OF_CALL if call.get(key) is not None}
+                | {"type": "function", "function": {key: call["function"].get(key) for key in ("name", "arguments")}}
+                for call in message["tool_calls"]
+            ]
+        return turn
 
     def read_turn(self, turn: Json) -> Said:
         calls = [
-            WireCall(call.get("id") or "", call["function"].get("name") or "", call["function"].get("arguments"))
+            WireCall(call.get("id", ""), call["function"]["name"] or "", call["function"]["arguments"])
             for call in turn.get("tool_calls", ())
         ]
-        reasoning = turn.get("reasoning_content") or turn.get("reasoning") or ""
-        return Said(turn.get("content") or turn.get("refusal") or "", reasoning, calls)
+        text, thinking = split_content(turn.get("content") or turn.get("refusal") or "")
+        reasoning = turn.get("reasoning_content") or turn.get("reasoning") or thinking or turn.get("tool_plan") or ""
+        return Said(text, reasoning, calls)
+
+    def assembler(self) -> Assembler:
+        return ChatAssembler(self.read_reply)
+
+    def read_failure(self, body: Any) -> Failure:
+        error = body.get("error") if isinstance(body, dict) else None
+        return reported_failure(body) if isinstance(error, dict) else Failure(error_message(body))
 
 
 def _part(part: str | Image) -> Json:
@@ -99,14 +171,13 @@ def _part(part: str | Image) -> Json:
     return {"type": "image_url", "image_url": {"url": to_data_url(part)}}
 
 
-def _call(call: WireCall) -> Json:
-    return {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": compact(call.arguments)}}
-
-
-def _usage(usage: dict[str, Any]) -> Usage:
+def _usage(usage: Json) -> Usage:
+    prompt, completion = usage.get("prompt_tokens") or 0, usage.get("completion_tokens") or 0
+    cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens") or usage.get("prompt_cache_hit_tokens")
     return Usage(
-        input_tokens=usage.get("prompt_tokens") or 0,
-        output_tokens=usage.get("completion_tokens") or 0,
-        cached_tokens=(usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0,
+        input_tokens=prompt,
+        # Some look-alikes count reasoning in the total alone.
+        output_tokens=max(completion, (usage.get("total_tokens") or 0) - prompt),
+        cached_tokens=cached or 0,
         reasoning_tokens=(usage.get("completion_tokens_details") or {}).get("reasoning_tokens") or 0,
     )

@@ -1,5 +1,59 @@
-"""Providers."""
+"""Anthropic, and Amazon Bedrock, where its models keep their rules."""
 
-from toolcast._providers.provider import Provider
+from dataclasses import replace
 
-ROWS: tuple[Provider, ...] = ()
+from toolcast._providers.provider import Provider, Strictness
+from toolcast._providers.rows.dialects import INLINED
+from toolcast._schema.casting.dialects import DIALECTS
+
+_STRICT = Strictness(
+    dialect=DIALECTS["anthropic-strict"],
+    most_tools=20,
+    most_optional=24,
+    most_unions=16,
+    too_complex="too many (strict tools|optional param|parameters with union)|too complex|grammar is too large"
+    "|does not support strict",
+)
+_NO_FORCING = r"(opus|sonnet)-5[-.][5-9](?!\d)|(fable|mythos)-5[-.][1-9](?!\d)"
+_BEFORE_STRICT = r"claude-(3|(opus|sonnet)-4(-[01])?(-\d{8}|$))"
+
+ROWS = (
+    Provider(
+        name="anthropic",
+        wire="anthropic:AnthropicMessages",
+        base_url="https://api.anthropic.com",
+        path="/v1",
+        base_url_variable="ANTHROPIC_BASE_URL",
+        key_variables=("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
+        dialect=DIALECTS["anthropic"],
+        strictness=_STRICT,
+        tool_name=r"[A-Za-z0-9_-]{1,128}",
+        call_id=r"[A-Za-z0-9_-]+",
+        by_model={
+            _NO_FORCING: {"quirks": {"no_forcing"}},
+            _BEFORE_STRICT: {"strictness": replace(_STRICT, automatic=False)},
+            r"claude-(3|\w+-4)": {"quirks": {"unbound_thinking"}},
+            r"claude-3-(haiku|opus|sonnet)": {"quirks": {"short_replies"}},
+        },
+    ),
+    Provider(
+        name="bedrock",
+        wire="bedrock:BedrockConverse",
+        base_url_variable="AWS_ENDPOINT_URL_BEDROCK_RUNTIME",
+        key_variables=("AWS_BEARER_TOKEN_BEDROCK",),
+        access="aws:AwsAccess",
+        retry_statuses=frozenset({408, 429, 500, 502, 503, 504}),
+        dialect=INLINED,
+        strictness=Strictness(dialect=_STRICT.dialect, automatic=False),
+        call_id=r"[A-Za-z0-9_-]{1,64}",
+        family=r"([a-z]+)\.[^.]+(?:\.\d[^.]*)*$",
+        by_model={
+            "claude": {"dialect": DIALECTS["anthropic"], "strictness": _STRICT},
+            r"^(?!$|.*(claude|nova))": {"quirks": {"images_after"}},
+            _BEFORE_STRICT: {"strictness": replace(_STRICT, automatic=False)},
+            _NO_FORCING: {"quirks": {"no_forcing"}},
+            r"meta\.|mistral\.|writer\.": {"quirks": {"results_alone"}},
+            r"writer\.": {"quirks": {"no_status"}},
+        },
+    ),
+)

@@ -1,5 +1,31 @@
-"""Providers."""
+"""Providers with a format of their own."""
 
-from toolcast._providers.provider import Provider
+from toolcast._providers.provider import Provider, Strictness
+from toolcast._providers.rows.dialects import COHERE_STRICT
+from toolcast._schema.casting.dialects import DIALECTS
 
-ROWS: tuple[Provider, ...] = ()
+ROWS = (
+    Provider(
+        name="cohere",
+        wire="cohere:Cohere",
+        base_url="https://api.cohere.com",
+        path="/v2",
+        base_url_variable="CO_API_URL",
+        key_variables=("CO_API_KEY",),
+        strictness=Strictness(
+            dialect=COHERE_STRICT, whole_request=True, flag=True, needs_required=True, most_properties=200
+        ),
+        tool_name=r"[A-Za-z_][A-Za-z0-9_]{0,63}",
+    ),
+    Provider(
+        name="ollama",
+        wire="ollama:Ollama",
+        base_url="http://127.0.0.1:11434",
+        path="/api",
+        base_url_variable="OLLAMA_HOST",
+        key_variables=("OLLAMA_API_KEY",),
+        access="ollama:OllamaAccess",
+        retry_statuses=frozenset({429, 500, 502, 503}),
+        dialect=DIALECTS["ollama"],
+    ),
+)

@@ -1,0 +1,77 @@
+"""Amazon Bedrock: an API key, or a signature with whatever credentials botocore finds."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+from functools import cached_property, lru_cache
+from typing import Any
+
+from toolcast._errors import DefinitionError, ProviderError
+from toolcast._gateway.access import Access, join_url, missing_extra
+
+
+class AwsAccess(Access):
+    option_names = ("region", "profile")
+
+    def url(self, path: str) -> str:
+        base = self.base_url or os.environ.get("AWS_ENDPOINT_URL")
+        return join_url(base or f"https://bedrock-runtime.{self._region}.amazonaws.com{'.cn' * self._in_china}", path)
+
+    @property
+    def _in_china(self) -> bool:
+        return self._region.startswith("cn-")
+
+    @cached_property
+    def _session(self) -> Any:
+        settings = tuple(sorted(item for item in os.environ.items() if item[0].startswith("AWS_")))
+        return _session(self.options.get("profile"), settings)
+
+    @cached_property
+    def _region(self) -> str:
+        region = self.options.get("region") or os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
+        if not region:
+            session = self._session
+            from botocore.exceptions import BotoCoreError
+
+            try:
+                region = session.get_config_variable("region")
+            except BotoCoreError as error:
+                raise DefinitionError(f"bedrock cannot read the AWS configuration: {error}") from None
+        if not (isinstance(region, str) and region.replace("-", "").isalnum()):
+            raise DefinitionError("bedrock needs a region such as us-east-1; set AWS_REGION or pass region=")
+        return region
+
+    async def headers(self, url: str, content: bytes) -> dict[str, str]:
+        # Finding or refreshing credentials may ask a server.
+        return await (super().headers(url, content) if self.key else asyncio.to_thread(self._sign, url, content))
+
+    def _sign(self, url: str, content: bytes) -> dict[str, str]:
+        session = self._session
+        from botocore.auth import SigV4Auth
+        from botocore.awsrequest import AWSRequest
+        from botocore.exceptions import BotoCoreError, ClientError
+
+        try:
+            found = session.get_credentials()
+            if found is None:
+                raise DefinitionError(
+                    "bedrock found no AWS credentials; configure them, or set AWS_BEARER_TOKEN_BEDROCK"
+                )
+            credentials = found.get_frozen_credentials()
+        except (BotoCoreError, ClientError) as error:
+            raise ProviderError(f"bedrock cannot get AWS credentials: {error}") from None
+        self.secrets |= {credentials.access_key, credentials.secret_key, credentials.token or ""}
+        request = AWSRequest("POST", url, data=content)
+        SigV4Auth(credentials, "bedrock", self._region).add_auth(request)
+        return {name.lower(): value for name, value in request.headers.items()}
+
+
+@lru_cache(maxsize=8)
+def _session(profile: str | None, settings: object) -> Any:
+    """A session keeps and refreshes its credentials, so it is shared while the environment stays the same."""
+    try:
+        from botocore.session import Session
+    except ImportError:
+        raise missing_extra("bedrock") from None
+    return Session(profile=profile)

@@ -1,0 +1,32 @@
+"""Azure OpenAI: a resource's endpoint, with a key or a Microsoft Entra token."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+import os
+import re
+
+from toolcast._errors import DefinitionError
+from toolcast._gateway.access import Access, join_url
+
+
+class AzureAccess(Access):
+    option_names = ("azure_ad_token_provider",)
+
+    def url(self, path: str) -> str:
+        if not self.base_url:
+            raise DefinitionError("azure needs the resource's endpoint; set AZURE_OPENAI_ENDPOINT or pass base_url=")
+        return join_url(re.sub(r"/openai(/v1)?/?(?=\?|$)", "", self.base_url), self.provider.path + path)
+
+    async def headers(self, url: str, content: bytes) -> dict[str, str]:
+        token = "" if self.key else os.environ.get("AZURE_OPENAI_AD_TOKEN", "").strip()
+        if provide := self.options.get("azure_ad_token_provider"):
+            token = await asyncio.to_thread(provide)
+            token = await token if inspect.isawaitable(token) else token
+        if token:
+            self.secrets.add(token)
+            return {"authorization": f"Bearer {token}"}
+        if not self.key:
+            raise DefinitionError("azure needs AZURE_OPENAI_API_KEY, api_key= or azure_ad_token_provider=")
+        return await super().headers(url, content)

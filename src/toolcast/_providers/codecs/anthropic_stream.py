@@ -1,0 +1,51 @@
+"""Assemble a streamed message from its content blocks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+
+from toolcast._providers.blocks import Blocks
+from toolcast._providers.codec import Assembler, reported_failure
+from toolcast._providers.wire import Delta, Json, WireReply, ended_early
+
+
+class MessagesAssembler(Assembler):
+    def __init__(self, read_reply: Callable[[Json], WireReply]) -> None:
+        self._read_reply = read_reply
+        self._blocks = Blocks()
+        self._message: Json = {"usage": {}}
+        self._ended = False
+
+    def feed(self, event: Json) -> Iterable[Delta]:
+        kind = event.get("type")
+        if kind == "content_block_delta":
+            return self._add(event.get("index"), event["delta"])
+        if kind == "content_block_start":
+            start = event["content_block"]
+            is_call = start["type"] == "tool_use"
+            block = self._blocks.start(event.get("index"), start, call_id=start.get("id", "") if is_call else None)
+            return [block.announced(start["name"])] if is_call else [Delta("text", start.get("text") or "")]
+        if kind in ("message_start", "message_delta"):
+            usage = (event.get("message") or event).get("usage") or {}
+            self._message["usage"] |= {key: count for key, count in usage.items() if count}
+            self._message |= event.get("delta") or {}
+        elif kind == "error":
+            raise reported_failure(event)
+        self._ended = self._ended or kind == "message_stop"
+        return ()
+
+    def _add(self, index: int | None, delta: Json) -> list[Delta]:
+        block = self._blocks.at(index) or self._blocks.last
+        if "partial_json" in delta:
+            return block.add_arguments(delta["partial_json"])
+        if "citation" in delta:
+            block.fields["citations"] = [*(block.fields.get("citations") or ()), delta["citation"]]
+        for key in ("text", "thinking", "signature", "content"):
+            if isinstance(delta.get(key), str):
+                block.texts[key].append(delta[key])
+        return [Delta("text", delta.get("text") or ""), Delta("reasoning", delta.get("thinking") or "")]
+
+    def finish(self) -> WireReply:
+        if not (self._ended and self._message.get("stop_reason")):
+            raise ended_early()
+        return self._read_reply(self._message | {"content": [block.whole() for block in self._blocks.all]})

@@ -1,0 +1,94 @@
+"""Cohere's v2 chat, whose messages look like OpenAI's but whose replies and streams do not."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from toolcast._messages.reply import FinishReason, Usage
+from toolcast._providers.blocks import Blocks
+from toolcast._providers.codec import Assembler, error_message, offered
+from toolcast._providers.codecs.openai_chat import OpenAIChat
+from toolcast._providers.codecs.openai_chat_stream import CallPieces
+from toolcast._providers.wire import Delta, Failure, Json, Prompt, Request, WireReply, WireTool, ended_early
+
+_FINISH: dict[str, FinishReason] = {
+    **dict.fromkeys(("COMPLETE", "STOP_SEQUENCE", "TOOL_CALL"), "stop"),
+    **dict.fromkeys(("MAX_TOKENS", "TIMEOUT"), "length"),
+}
+_SETTINGS = {"top_p": "p", "stop": "stop_sequences"}
+_MALFORMED = "INVALID_TOOL_GENERATION"
+
+
+class Cohere(OpenAIChat):
+    def declare(self, tools: Sequence[WireTool]) -> list[Json]:
+        return super().declare([tool._replace(description=tool.description or tool.name) for tool in tools])
+
+    def sdk_arguments(self, tools: Sequence[WireTool]) -> Json:
+        return super().sdk_arguments(tools) | ({"strict_tools": True} if tools and tools[0].strict else {})
+
+    def write_request(self, prompt: Prompt) -> Request:
+        body: Json = {"model": prompt.model, "messages": self.write_messages(prompt), "stream": prompt.stream}
+        body |= {_SETTINGS.get(key, key): held for key, held in prompt.settings.items()}
+        body |= self.sdk_arguments(offered(prompt))
+        if prompt.tools and prompt.tool_choice in ("required", "none"):
+            body["tool_choice"] = prompt.tool_choice.upper()
+        return Request("/chat", body)
+
+    def read_reply(self, body: Json) -> WireReply:
+        usage = body.get("usage") or {}
+        tokens = usage.get("tokens") or usage.get("billed_units") or {}
+        counted = Usage(
+            input_tokens=int(tokens.get("input_tokens") or 0),
+            output_tokens=int(tokens.get("output_tokens") or 0),
+            cached_tokens=int(usage.get("cached_tokens") or 0),
+            reasoning_tokens=int(tokens.get("reasoning_tokens") or 0),
+        )
+        if body["finish_reason"] == "ERROR":
+            message = str(body.get("error") or "the model failed while it answered")
+            malformed = body.get("error_type") == _MALFORMED or "invalid tool" in message.lower()
+            raise Failure(message, malformed_call=malformed, permanent=True)
+        return WireReply(self.kept_turn(body["message"]), _FINISH.get(body["finish_reason"], "other"), counted)
+
+    def assembler(self) -> Assembler:
+        return _CohereAssembler(self.read_reply)
+
+    def read_failure(self, body: Any) -> Failure:
+        return Failure(
+            error_message(body), malformed_call=isinstance(body, dict) and body.get("error_type") == _MALFORMED
+        )
+
+
+class _CohereAssembler(Assembler):
+    def __init__(self, read_reply: Callable[[Json], WireReply]) -> None:
+        self._read_reply = read_reply
+        self._blocks = Blocks()
+        self._calls = CallPieces()
+        self._plan: list[str] = []
+        self._end: Json | None = None
+
+    def feed(self, event: Json) -> Iterable[Delta]:
+        kind, index = event.get("type"), event.get("index")
+        message = (event.get("delta") or {}).get("message") or {}
+        deltas: list[Delta] = []
+        if kind in ("tool-call-start", "tool-call-delta"):
+            self._calls.add(message["tool_calls"], index, deltas)
+        elif kind in ("content-start", "content-delta"):
+            key = "text" if message["content"].get("thinking") is None else "thinking"
+            block = self._blocks.at(index) if kind == "content-delta" else None
+            text = message["content"].get(key) or ""
+            (block or self._blocks.start(index, {"type": key})).texts[key].append(text)
+            deltas.append(Delta("text" if key == "text" else "reasoning", text))
+        elif kind == "tool-plan-delta":
+            self._plan.append(message["tool_plan"])
+            deltas.append(Delta("reasoning", message["tool_plan"]))
+        elif kind == "message-end":
+            self._end = event["delta"]
+        return deltas
+
+    def finish(self) -> WireReply:
+        if self._end is None:
+            raise ended_early()
+        content = [block.whole() for block in self._blocks.all]
+        message = {"content": content, "tool_plan": "".join(self._plan) or None, "tool_calls": self._calls.whole()}
+        return self._read_reply(self._end | {"message": message})

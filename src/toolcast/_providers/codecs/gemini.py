@@ -1,0 +1,191 @@
+"""Gemini's generateContent, on its own API and on Vertex. A turn is its list of parts.
+
+Quirks:
+    images_after  a result cannot hold an image
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import Any
+from urllib.parse import quote
+
+from toolcast._messages.image import Image, to_base64
+from toolcast._messages.reply import FinishReason, Usage
+from toolcast._providers.codec import Assembler, Codec, bytes_as_base64, mend, reported_failure
+from toolcast._providers.codecs.gemini_stream import GeminiAssembler
+from toolcast._providers.wire import (
+    NO_SIGNATURE,
+    Failure,
+    Json,
+    ModelTurn,
+    Prompt,
+    Request,
+    ResultsTurn,
+    Said,
+    UserTurn,
+    WireCall,
+    WireReply,
+    WireResult,
+    WireTool,
+    WireTurn,
+)
+
+_FINISH: dict[str, FinishReason] = {
+    "STOP": "stop",
+    **dict.fromkeys(("MAX_TOKENS", "CONTINUATION"), "length"),
+    **dict.fromkeys(
+        ("SAFETY", "RECITATION", "PROHIBITED_CONTENT", "BLOCKLIST", "SPII", "MODEL_ARMOR"), "content_filter"
+    ),
+    **dict.fromkeys(("IMAGE_SAFETY", "IMAGE_PROHIBITED_CONTENT", "IMAGE_RECITATION"), "content_filter"),
+    **dict.fromkeys(("MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL", "TOO_MANY_TOOL_CALLS"), "malformed_call"),
+    **dict.fromkeys(("MALFORMED_RESPONSE", "MISSING_THOUGHT_SIGNATURE"), "malformed_call"),
+}
+_SETTINGS = {"max_tokens": "maxOutputTokens", "top_p": "topP", "stop": "stopSequences"}
+_MODES = {"auto": "AUTO", "none": "NONE", "required": "ANY"}
+
+
+class Gemini(Codec):
+    needs_call_ids = False
+
+    def declare(self, tools: Sequence[WireTool]) -> list[Json]:
+        declared = []
+        for tool in tools:
+            declaration: Json = {"name": tool.name, "description": tool.description}
+            if tool.dialect != "gemini-openapi":
+                declaration["parametersJsonSchema"] = tool.schema
+            elif tool.schema.get("properties"):
+                declaration["parameters"] = tool.schema
+            declared.append(declaration)
+        return [{"functionDeclarations": declared}] if declared else []
+
+    def sdk_arguments(self, tools: Sequence[WireTool]) -> Json:
+        if not tools:
+            return {}
+        validated = {"tool_config": {"function_calling_config": {"mode": "VALIDATED"}}} if tools[0].strict else {}
+        return {"config": {"tools": self.declare(tools), **validated}}
+
+    def from_sdk(self, given: Any) -> Json:
+        plain = given.model_dump(exclude_none=True) if hasattr(given, "model_dump") else dict(given)
+        return _camel_cased(bytes_as_base64(plain))  # type: ignore[no-any-return]
+
+    def sdk_results(self, results: Sequence[WireResult]) -> list[Any]:
+        """Parts, which is all that the SDK's chat object takes. Among `contents`, it makes one turn of them."""
+        parts = [part for content in self.write_results(results) for part in content["parts"]]
+        try:
+            from google.genai.types import Part
+        except ImportError:
+            return parts
+        return [Part.model_validate(part) for part in parts]
+
+    def write_request(self, prompt: Prompt) -> Request:
+        body: Json = {"contents": self.write_turns(prompt.turns)}
+        if prompt.system:
+            body["systemInstruction"] = {"parts": [{"text": prompt.system}]}
+        if prompt.settings:
+            body["generationConfig"] = {_SETTINGS.get(key, key): held for key, held in prompt.settings.items()}
+        if prompt.tools:
+            body["tools"] = self.declare(prompt.tools)
+            mode = _MODES.get(prompt.tool_choice or "")
+            mode = "VALIDATED" if prompt.tools[0].strict and mode in (None, "AUTO") else mode
+            if mode:
+                named = {"allowedFunctionNames": [prompt.forced_tool]} if prompt.forced_tool else {}
+                body["toolConfig"] = {"functionCallingConfig": {"mode": mode, **named}}
+        action = "streamGenerateContent?alt=sse" if prompt.stream else "generateContent"
+        return Request(f"/models/{quote(prompt.model.removeprefix('models/'), safe='@')}:{action}", body)
+
+    def write_turns(self, turns: Sequence[WireTurn]) -> list[Json]:
+        """Another provider's calls go without ids, which Vertex may refuse, and are matched by order."""
+        turns = list(turns)
+        for index, turn in enumerate(turns):
+            before = turns[index - 1]
+            if isinstance(turn, ResultsTurn) and isinstance(before, ModelTurn) and before.own is None:
+                turns[index] = ResultsTurn([result._replace(id="") for result in turn.results])
+        return super().write_turns(turns)
+
+    def write_user(self, turn: UserTurn) -> list[Json]:
+        return [{"role": "user", "parts": [_part(part) for part in turn.parts]}]
+
+    def write_model(self, turn: ModelTurn) -> list[Json]:
+        if turn.own is not None:
+            parts = mend(turn, lambda part: "functionCall" in part, lambda part, call: part | _function_call(call))
+            return [{"role": "model", "parts": parts}]
+        calls = [_function_call(call._replace(id="")) for call in turn.calls]
+        if calls:
+            calls[0]["thoughtSignature"] = NO_SIGNATURE
+        return [{"role": "model", "parts": [_part(turn.text), *calls] if turn.text.strip() else calls}]
+
+    def write_results(self, results: Sequence[WireResult]) -> list[Json]:
+        images_after = "images_after" in self.provider.quirks
+        parts = []
+        for result in results:
+            # Always as text: a `$ref` key in a structured response would be taken for a pointer to media.
+            response: Json = {"name": result.name, "response": {"error" if result.is_error else "output": result.text}}
+            response |= {"id": result.id} if result.id else {}
+            response |= {"parts": list(map(_part, result.images))} if result.images and not images_after else {}
+            parts.append({"functionResponse": response})
+        return [{"role": "user", "parts": parts}, *(self.write_images_after(results) if images_after else ())]
+
+    def read_reply(self, body: Json) -> WireReply:
+        if body.get("error"):
+            raise self.read_failure(body)
+        usage = body.get("usageMetadata") or {}
+        thoughts = usage.get("thoughtsTokenCount", 0)
+        counted = Usage(
+            input_tokens=usage.get("promptTokenCount", 0) + usage.get("toolUsePromptTokenCount", 0),
+            output_tokens=usage.get("candidatesTokenCount", 0) + thoughts,
+            cached_tokens=usage.get("cachedContentTokenCount", 0),
+            reasoning_tokens=thoughts,
+        )
+        if (body.get("promptFeedback") or {}).get("blockReason"):
+            return WireReply([], "content_filter", counted)
+        candidate = body["candidates"][0]
+        reason = candidate.get("finishReason", "STOP")
+        parts = (candidate.get("content") or {}).get("parts") or []
+        return WireReply(parts, _FINISH.get(reason, "other"), counted, candidate.get("finishMessage") or reason)
+
+    def read_turn(self, turn: list[Json]) -> Said:
+        calls = [
+            WireCall(call.get("id", ""), call["name"], call.get("args", {}), finished=part is not turn[-1])
+            for part in turn
+            if (call := part.get("functionCall"))
+        ]
+        text = "".join(part.get("text", "") for part in turn if not part.get("thought"))
+        return Said(text, "".join(part.get("text", "") for part in turn if part.get("thought")), calls)
+
+    def assembler(self) -> Assembler:
+        return GeminiAssembler(self.read_reply)
+
+    def read_failure(self, body: Any) -> Failure:
+        body = body[0] if isinstance(body, list) and body else body
+        if not (isinstance(body, dict) and isinstance(body.get("error"), dict)):
+            return super().read_failure(body)
+        failure = reported_failure(body)
+        for detail in body["error"].get("details") or ():
+            if delay := re.fullmatch(r"(\d+(?:\.\d+)?)s", str(detail.get("retryDelay"))):
+                failure.retry_after = float(delay[1])
+        return failure
+
+
+def _part(part: str | Image) -> Json:
+    if isinstance(part, str):
+        return {"text": part}
+    return {"inlineData": {"mimeType": part.media_type, "data": to_base64(part)}}
+
+
+def _function_call(call: WireCall) -> Json:
+    return {"functionCall": {"name": call.name, "args": call.arguments} | ({"id": call.id} if call.id else {})}
+
+
+def _camel_cased(value: Any) -> Any:
+    """The SDK's field names as the wire has them. A call's arguments are the model's, and stay as they are."""
+    if isinstance(value, list):
+        return [_camel_cased(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    return {
+        re.sub(r"_([a-z])", lambda letter: letter[1].upper(), key): held if key == "args" else _camel_cased(held)
+        for key, held in value.items()
+        if held is not None
+    }

@@ -1,0 +1,110 @@
+"""Ollama's own chat API, in which arguments are objects and calls arrive whole."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+
+from toolcast._messages.image import images_of, text_of, to_base64
+from toolcast._messages.reply import Usage
+from toolcast._providers.codec import Assembler, error_message, offered
+from toolcast._providers.codecs.openai_chat import OpenAIChat
+from toolcast._providers.wire import (
+    Delta,
+    Failure,
+    Json,
+    Prompt,
+    Request,
+    Said,
+    UserTurn,
+    WireCall,
+    WireReply,
+    WireResult,
+    ended_early,
+)
+from toolcast._schema.values import compact
+
+
+class Ollama(OpenAIChat):
+    needs_call_ids = False
+    framing = "lines"
+
+    def write_request(self, prompt: Prompt) -> Request:
+        body: Json = {"model": prompt.model, "messages": self.write_messages(prompt), "stream": prompt.stream}
+        if prompt.settings:
+            body["options"] = {"num_predict" if key == "max_tokens" else key: v for key, v in prompt.settings.items()}
+        if prompt.tool_choice != "none":  # There is no tool choice, only what is offered.
+            body |= self.sdk_arguments(offered(prompt))
+        return Request("/chat", body)
+
+    def write_user(self, turn: UserTurn) -> list[Json]:
+        images = [to_base64(image) for image in images_of(tuple(turn.parts))]
+        return [{"role": "user", "content": text_of(tuple(turn.parts))} | ({"images": images} if images else {})]
+
+    def write_call(self, call: WireCall) -> Json:
+        return {"function": {"name": call.name, "arguments": call.arguments}} | ({"id": call.id} if call.id else {})
+
+    def write_results(self, results: Sequence[WireResult]) -> list[Json]:
+        written = [
+            {"role": "tool", "tool_name": r.name, "content": r.text} | ({"tool_call_id": r.id} if r.id else {})
+            for r in results
+        ]
+        return written + self.write_images_after(results)
+
+    def read_reply(self, body: Json) -> WireReply:
+        _check(body)
+        turn = {"role": "assistant"} | {key: held for key, held in body["message"].items() if held}
+        usage = Usage(input_tokens=body.get("prompt_eval_count") or 0, output_tokens=body.get("eval_count") or 0)
+        return WireReply(turn, "length" if body.get("done_reason") == "length" else "stop", usage)
+
+    def read_turn(self, turn: Json) -> Said:
+        # The server sends a call only once it has parsed all of it.
+        calls = [
+            WireCall(call.get("id") or "", call["function"]["name"], call["function"].get("arguments"), finished=True)
+            for call in turn.get("tool_calls", ())
+        ]
+        return Said(turn.get("content", ""), turn.get("thinking", ""), calls)
+
+    def assembler(self) -> Assembler:
+        return _OllamaAssembler(self.read_reply)
+
+    def read_failure(self, body: object) -> Failure:
+        message = error_message(body)
+        return Failure(message, malformed_call=_is_malformed_call(message))
+
+
+def _is_malformed_call(message: str) -> bool:
+    return "error parsing tool call" in message
+
+
+def _check(body: Json) -> None:
+    if body.get("error"):
+        raise Failure(error_message(body), malformed_call=_is_malformed_call(error_message(body)), permanent=True)
+
+
+class _OllamaAssembler(Assembler):
+    def __init__(self, read_reply: Callable[[Json], WireReply]) -> None:
+        self._read_reply = read_reply
+        self._text: list[str] = []
+        self._thinking: list[str] = []
+        self._calls: list[Json] = []
+        self._end: Json | None = None
+
+    def feed(self, event: Json) -> Iterable[Delta]:
+        _check(event)
+        message = event.get("message") or {}
+        self._thinking.append(message.get("thinking") or "")
+        self._text.append(message.get("content") or "")
+        deltas = [Delta("reasoning", self._thinking[-1]), Delta("text", self._text[-1])]
+        for call in message.get("tool_calls") or ():
+            where = (len(self._calls), call.get("id") or "")
+            self._calls.append(call)
+            deltas.append(Delta("call", call["function"]["name"], *where))
+            deltas.append(Delta("arguments", compact(call["function"].get("arguments") or {}), *where))
+        self._end = event if event.get("done") else self._end
+        return deltas
+
+    def finish(self) -> WireReply:
+        if self._end is None:
+            raise ended_early()
+        message = {"content": "".join(self._text), "thinking": "".join(self._thinking), "tool_calls": self._calls}
+        return self._read_reply(self._end | {"message": message})

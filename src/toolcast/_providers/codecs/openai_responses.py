@@ -1,0 +1,138 @@
+"""OpenAI's Responses API. A turn is its list of output items.
+
+Quirks:
+    always_strict  there is no flag for it
+    ask_for_reasoning  encrypted reasoning comes only on request
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from toolcast._errors import DefinitionError
+from toolcast._messages.image import Image, to_data_url
+from toolcast._messages.reply import FinishReason, Usage
+from toolcast._providers.codec import Assembler, Codec, mend, reported_failure
+from toolcast._providers.codecs.openai_responses_stream import ResponsesAssembler
+from toolcast._providers.wire import (
+    Json,
+    ModelTurn,
+    Prompt,
+    Request,
+    Said,
+    UserTurn,
+    WireCall,
+    WireReply,
+    WireResult,
+    WireTool,
+)
+from toolcast._schema.values import compact
+
+_SETTINGS = {"max_tokens": "max_output_tokens", "temperature": "temperature", "top_p": "top_p"}
+
+
+class OpenAIResponses(Codec):
+    def declare(self, tools: Sequence[WireTool]) -> list[Json]:
+        # Left out, `strict` means "if possible" here, and the server makes optional parameters required.
+        flagged = "always_strict" not in self.provider.quirks
+        return [
+            {"type": "function", "name": tool.name, "description": tool.description, "parameters": tool.schema}
+            | ({"strict": tool.strict} if flagged else {})
+            for tool in tools
+        ]
+
+    def write_request(self, prompt: Prompt) -> Request:
+        if "stop" in prompt.settings:
+            raise DefinitionError(f'{self.provider.name} has no stop sequences; leave stop= out, or use "openai-chat"')
+        body: Json = {"model": prompt.model, "input": self.write_turns(prompt.turns)}
+        body |= {_SETTINGS[key]: held for key, held in prompt.settings.items() if key in _SETTINGS}
+        if prompt.system:
+            body["instructions"] = prompt.system
+        if prompt.stream:
+            body["stream"] = True
+        if "ask_for_reasoning" in self.provider.quirks:
+            body["include"] = ["reasoning.encrypted_content"]
+        if prompt.tools:
+            body["tools"] = self.declare(prompt.tools)
+            if prompt.tool_choice:
+                named = {"type": "function", "name": prompt.forced_tool}
+                body["tool_choice"] = named if prompt.forced_tool else prompt.tool_choice
+            if prompt.parallel_tool_calls is not None:
+                body["parallel_tool_calls"] = prompt.parallel_tool_calls
+        return Request("/responses", body)
+
+    def write_user(self, turn: UserTurn) -> list[Json]:
+        return [{"role": "user", "content": _content(turn.parts)}]
+
+    def write_model(self, turn: ModelTurn) -> list[Json]:
+        if turn.own is None:
+            said = [{"type": "message", "role": "assistant", "content": turn.text}] if turn.text.strip() else []
+            return said + [_call(call) for call in turn.calls]
+        items = mend(turn, lambda item: item["type"] == "function_call", lambda item, call: item | _call(call))
+        while items and items[-1]["type"] == "reasoning":  # It is refused without the item that it led to.
+            items.pop()
+        return items
+
+    def write_results(self, results: Sequence[WireResult]) -> list[Json]:
+        return [
+            {"type": "function_call_output", "call_id": result.id, "output": _content([result.text, *result.images])}
+            for result in results
+        ]
+
+    def read_reply(self, body: Json) -> WireReply:
+        status = body.get("status")
+        if body.get("error") or status in ("failed", "cancelled", "queued", "in_progress"):
+            raise reported_failure(body if body.get("error") else {"error": f"the response is {status}"})
+        finish: FinishReason = "stop"
+        if status == "incomplete":
+            filtered = (body.get("incomplete_details") or {}).get("reason") == "content_filter"
+            finish = "content_filter" if filtered else "length"
+        usage = body.get("usage") or {}
+        counted = Usage(
+            input_tokens=usage.get("input_tokens") or 0,
+            output_tokens=usage.get("output_tokens") or 0,
+            cached_tokens=(usage.get("input_tokens_details") or {}).get("cached_tokens") or 0,
+            reasoning_tokens=(usage.get("output_tokens_details") or {}).get("reasoning_tokens") or 0,
+        )
+        items = [_as_input(item) for item in body["output"]]
+        if any(item["type"] == "function_call" and item.get("status") == "incomplete" for item in items):
+            finish = "length" if finish == "stop" else finish
+        return WireReply(items, finish, counted)
+
+    def read_turn(self, turn: list[Json]) -> Said:
+        text, reasoning, calls = [], [], []
+        for item in turn:
+            if item["type"] == "message":
+                text += [part.get("text") or part.get("refusal") or "" for part in item.get("content") or ()]
+            elif item["type"] == "reasoning":
+                reasoning += [part.get("text") or "" for part in item.get("summary") or item.get("content") or ()]
+            elif item["type"] == "function_call":
+                finished = item is not turn[-1] and item.get("status") != "incomplete"
+                calls.append(WireCall(item.get("call_id") or "", item["name"], item.get("arguments"), finished))
+        return Said("".join(text), "\n\n".join(reasoning), calls)
+
+    def assembler(self) -> Assembler:
+        return ResponsesAssembler(self.read_reply)
+
+
+def _as_input(item: Json) -> Json:
+    """Without the nulls and parsed copies that servers and the SDK's helpers add, which a request may not have."""
+    kept = {key: held for key, held in item.items() if held is not None and not key.startswith("parsed")}
+    if kept.get("type") == "message":
+        kept["content"] = [_as_input(part) for part in kept.get("content", ())]
+    return kept
+
+
+def _content(parts: Sequence[str | Image]) -> str | list[Json]:
+    if len(parts) == 1 and isinstance(parts[0], str):
+        return parts[0]
+    return [
+        {"type": "input_text", "text": part}
+        if isinstance(part, str)
+        else {"type": "input_image", "image_url": to_data_url(part), "detail": "auto"}
+        for part in parts
+    ]
+
+
+def _call(call: WireCall) -> Json:
+    return {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": compact(call.arguments)}

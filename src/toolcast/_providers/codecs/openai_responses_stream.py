@@ -1,0 +1,97 @@
+"""Assemble a streamed response from its items."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from toolcast._providers.codec import Assembler, reported_failure
+from toolcast._providers.wire import Delta, Json, WireReply, ended_early
+
+_TEXT = ("response.output_text.delta", "response.refusal.delta")
+_REASONING = ("response.reasoning_summary_text.delta", "response.reasoning_text.delta")
+_ENDS = ("response.completed", "response.incomplete", "response.failed")
+
+
+@dataclass
+class _Item:
+    item: Json
+    call: int
+    parts: list[str] = field(default_factory=list)
+    done: bool = False
+
+    def whole(self) -> Json:
+        if self.done or not self.parts:
+            return self.item
+        text = "".join(self.parts)
+        if self.item["type"] == "function_call":
+            return self.item | {"arguments": text}
+        return self.item | {"content": [{"type": "output_text", "text": text, "annotations": []}]}
+
+
+class ResponsesAssembler(Assembler):
+    def __init__(self, read_reply: Callable[[Json], WireReply]) -> None:
+        self._read_reply = read_reply
+        self._items: list[_Item] = []
+        self._by_key: dict[Any, _Item] = {}
+        self._calls = 0
+        self._response: Json | None = None
+
+    def feed(self, event: Json) -> Iterable[Delta]:
+        kind = event.get("type")
+        if kind == "response.function_call_arguments.delta":
+            item = self._find(event.get("item_id"), event) or self._items[-1]
+            item.parts.append(event["delta"])
+            return (Delta("arguments", event["delta"], item.call, item.item.get("call_id") or ""),)
+        if kind in _TEXT:
+            if message := self._find(event.get("item_id"), event):
+                message.parts.append(event["delta"])
+            return (Delta("text", event["delta"]),)
+        if kind in _REASONING:
+            return (Delta("reasoning", event["delta"]),)
+        if kind == "response.output_item.added":
+            return self._add(event)
+        if kind == "response.output_item.done":
+            return self._end(event)
+        if kind in _ENDS:
+            self._response = {"status": kind.removeprefix("response.")} | event["response"]
+        elif kind == "error" or event.get("error"):
+            raise reported_failure(event if event.get("error") else {"error": event})
+        return ()
+
+    def _find(self, item_id: Any, event: Json) -> _Item | None:
+        """By index or id, whichever the server keeps to; llama.cpp has no index, and some proxies change ids."""
+        by_index, by_id = self._by_key.get(event.get("output_index")), self._by_key.get(item_id)
+        return by_index if by_index and (by_id is None or by_index.item.get("id") == item_id) else by_id
+
+    def _add(self, event: Json) -> list[Delta]:
+        item = _Item(event["item"], self._calls)
+        self._items.append(item)
+        keys = (event.get("output_index"), item.item.get("id"), item.item.get("call_id"))
+        self._by_key |= {key: item for key in keys if key is not None}
+        if item.item["type"] != "function_call":
+            return []
+        self._calls += 1
+        return [Delta("call", item.item.get("name") or "", item.call, item.item.get("call_id") or "")]
+
+    def _end(self, event: Json) -> list[Delta]:
+        whole = event["item"]
+        item = self._find(whole.get("id") or whole.get("call_id"), event)
+        if item is None or item.done or item.item["type"] != whole["type"]:
+            item = next(
+                (other for other in self._items if not other.done and other.item["type"] == whole["type"]), None
+            )
+        deltas = [] if item else self._add(event)
+        item = item or self._items[-1]
+        item.item, item.done = whole, True
+        if whole["type"] == "function_call" and not item.parts:
+            deltas.append(Delta("arguments", whole.get("arguments") or "", item.call, whole.get("call_id") or ""))
+        return deltas
+
+    def finish(self) -> WireReply:
+        if self._response is None:
+            raise ended_early()
+        streamed, final = [item.whole() for item in self._items], self._response.get("output") or []
+        complete = all(item.done for item in self._items) and len(streamed) >= len(final)
+        return self._read_reply(self._response | {"output": streamed if complete or not final else final})
