@@ -120,7 +120,8 @@ class _Exchange:
         await model._access.prepare()
         url = model._access.url(request.path)
         authorised = {} if "authorization" in model._headers else await model._access.headers(url, content)
-        client = model._client or self.asker.connections.client(model._provider.transport)
+        client = model._client_for(self.offer, self.outlet is not None)
+        client = client or self.asker.connections.client(model._provider.transport)
         headers = {**authorised, **request.headers}
         # A redirect is never followed, since the key would go with it.
         async with client.stream("POST", url, content=content, headers=headers, follow_redirects=False) as response:

@@ -16,6 +16,8 @@ from toolcast._tools.toolset import read_cast_options
 if TYPE_CHECKING:
     import httpx2
 
+    from toolcast._tools.offer import Offer
+
 
 class Model:
     """`spec` is "provider:name".
@@ -24,9 +26,6 @@ class Model:
     `parallel_tool_calls`, which mean the same everywhere, and a cloud's options such as `region`.
     Any other is merged into the request's body as it is.
     """
-
-    _client: httpx2.AsyncClient | None = None
-    """For a subclass that answers by itself."""
 
     def __init__(
         self,
@@ -66,6 +65,10 @@ class Model:
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({f'{self.provider}:{self.name}'!r})"
+
+    def _client_for(self, offer: Offer, streamed: bool) -> httpx2.AsyncClient | None:
+        """For a subclass that answers by itself."""
+        return None
 
     @property
     def _origin(self) -> str:
