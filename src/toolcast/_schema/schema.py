@@ -24,12 +24,41 @@ class Schema:
     origins: Mapping[int, str] = field(default_factory=dict)
     """For the id of each node, its JSON pointer in the schema as written."""
     declared_draft: str | None = None
+    written: Any = None
+    stricter_draft: int | None = None
+    """The declared draft, where it refuses values that the one form admits."""
     _validators: dict[int | str, tuple[Any, Node]] = field(default_factory=dict, repr=False)
 
     @cached_property
     def is_valid(self) -> Callable[[Any], bool]:
         """Takes only values that have been through `checked_copy` or `parse_arguments`."""
         return compile_validator(self.root).is_valid  # type: ignore[no-any-return]
+
+    @cached_property
+    def old_draft_validator(self) -> Any:
+        """For the schema as written: in draft 4, 1.0 is no integer, and drafts 6 and 7 check a string's content."""
+        if self.stricter_draft is None:
+            return None
+        import jsonschema_rs
+
+        try:
+            validator = getattr(jsonschema_rs, f"Draft{self.stricter_draft}Validator")
+            return validator(self.written, validate_formats=False, offline=True)
+        except (ValueError, jsonschema_rs.ReferencingError):
+            return None  # It is not written in that draft after all.
+
+    def as_written(self, pointer: str) -> str:
+        """The steps of a pointer that the schema as written has, since reading may have added or renamed some."""
+        node, found = self.written, ""
+        for token in pointer.split("/")[1:]:
+            name = token.replace("~1", "/").replace("~0", "~")
+            if isinstance(node, dict) and name in node:
+                node, found = node[name], f"{found}/{token}"
+            elif isinstance(node, list) and name.isdecimal() and int(name) < len(node):
+                node, found = node[int(name)], f"{found}/{token}"
+            elif name != "properties":
+                break
+        return found
 
     def accepts(self, node: Subschema, value: Any) -> bool:
         """Whether a value is valid under one part of this schema."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +11,7 @@ from toolcast._errors import InvalidArguments
 from toolcast._schema.casting import finishing
 from toolcast._schema.casting.builder import DEEPEST, Builder, Reach, TooBig
 from toolcast._schema.casting.dialects import Dialect, dialect_named
+from toolcast._schema.casting.leftovers import tell_leftovers
 from toolcast._schema.casting.misfits import find_misfits
 from toolcast._schema.casting.passes.boxes import box
 from toolcast._schema.casting.passes.root import root
@@ -23,6 +24,7 @@ from toolcast._schema.notes import Note
 from toolcast._schema.parameters import Parameters
 from toolcast._schema.parsing import checked
 from toolcast._schema.problems import Problem, Problems
+from toolcast._schema.repairing import exact_integers
 from toolcast._schema.schema import Schema, wrap_standard
 from toolcast._schema.values import clone, compact
 
@@ -58,7 +60,8 @@ class SchemaCast:
     @cached_property
     def notes(self) -> list[Note]:
         """What was done to read and to cast the schema, and why."""
-        return [*self._source.notes, *(note if isinstance(note, Note) else Note(*note) for note in self._notes)]
+        notes = [*self._source.notes, *(note if isinstance(note, Note) else Note(*note) for note in self._notes)]
+        return list(dict.fromkeys(replace(note, pointer=self._source.as_written(note.pointer)) for note in notes))
 
     def encode(self, value: Any) -> Any:
         """The author's arguments as the model would write them. Never raises, even for invalid ones."""
@@ -75,6 +78,12 @@ class SchemaCast:
         value = self._convert(wire)
         if not self._source.is_valid(value):
             raise Problems(self._explain(wire, value))
+        if (old_draft := self._source.old_draft_validator) and not old_draft.is_valid(value):
+            value = exact_integers(self._source, value)
+            if error := next(old_draft.iter_errors(value), None):
+                raise Problems(
+                    [Problem(self._conversion.locate(tuple(error.instance_path), wire), error.message[:300])]
+                )
         return value
 
     def _convert(self, wire: Any) -> Any:
@@ -133,6 +142,7 @@ def _finished(source: Schema, builder: Builder, piece: Piece, text: str, notes: 
         text = finishing.with_references_explained(text, schema.targets, set())
     # Choices check their branches against the definitions as built, which the next passes only loosen.
     builder.wire = wrap_standard({key: wire[key] for key in DEFINITIONS if key in wire})
+    wire = tell_leftovers(wire, text, teller)
     if finishing.over_limit(wire, dialect):
         wire = clone(wire)
         finishing.hoist_deep_objects(wire, builder.container, dialect.most_levels or DEEPEST)

@@ -10,14 +10,14 @@ from toolcast._schema.casting.dialects import Dialect
 from toolcast._schema.casting.piece import Piece
 from toolcast._schema.casting.rules import keyword_breach
 from toolcast._schema.casting.shapes import OF_THE_VALUE, Shape
-from toolcast._schema.keywords import ABOUT_KIND, CONSTRAINTS, DEFINITIONS, Node
+from toolcast._schema.keywords import ABOUT_KIND, CONSTRAINTS, COUNTS, DEFINITIONS, Node
 from toolcast._schema.schema import Schema
 from toolcast._schema.values import compact
 
 _PHRASES = {
     "minimum": "At least {}",
-    "maximum": "At most {}",
     "exclusiveMinimum": "More than {}",
+    "maximum": "At most {}",
     "exclusiveMaximum": "Less than {}",
     "multipleOf": "A multiple of {}",
     "minLength": "At least {} characters",
@@ -27,13 +27,14 @@ _PHRASES = {
     "minProperties": "At least {} keys",
     "maxProperties": "At most {} keys",
     "uniqueItems": "No duplicates",
-    "pattern": "Matches {}",
+    "pattern": "Matches /{}/",
     "format": "Format: {}",
     "default": "Default: {}",
     "title": "{}",
     "examples": "Examples: {}",
     "example": "Example: {}",
     "deprecated": "Deprecated",
+    "discriminator": "The form depends on {}",
     "enum": "One of {}",
     "not": "Must not fit {}",
     "anyOf": "Must fit at least one of {}",
@@ -43,11 +44,14 @@ _PHRASES = {
     "items": "Further items: {}",
     "propertyNames": "Keys must fit {}",
     "patternProperties": "Values by key pattern: {}",
-    "additionalProperties": "Values of other keys: {}",
+    "additionalProperties": "Any unlisted key may hold {}",
     "dependentRequired": "Keys that need others: {}",
     "dependentSchemas": "When a key is given, the object must also fit: {}",
 }
+_LARGEST_EXACT = 2**53 - 1  # Generators for JavaScript put this bound on every integer.
 _SAYS_NOTHING: dict[str, Any] = {
+    "minimum": -_LARGEST_EXACT,
+    "maximum": _LARGEST_EXACT,
     **dict.fromkeys(("minLength", "minItems", "minProperties"), 0),
     **dict.fromkeys(("uniqueItems", "deprecated", "readOnly", "writeOnly"), False),
     "propertyNames": {"type": "string"},
@@ -59,6 +63,7 @@ _ABOUT_TEXT = frozenset({"format", "contentEncoding", "contentMediaType"})
 _OWN_KEYWORDS = {kind: keywords - _STRUCTURE | _ABOUT_TEXT for kind, keywords in ABOUT_KIND.items()}
 _OWN_KEYWORDS |= {"integer": _OWN_KEYWORDS["number"], "boolean": _ABOUT_TEXT}
 _NOT_ANNOTATIONS = CONSTRAINTS | OF_THE_VALUE | {*DEFINITIONS, "description"}
+_ORDER = {keyword: index for index, keyword in enumerate(_PHRASES)}
 _LONGEST_UNKNOWN = 200
 
 
@@ -90,7 +95,7 @@ class Teller:
         told = []
         own = _OWN_KEYWORDS.get(shape.kind or "string", ())
         for node in shape.nodes:
-            for keyword, held in node.items():
+            for keyword, held in sorted(node.items(), key=lambda item: _ORDER.get(item[0], len(_ORDER))):
                 if keyword not in own or schema.get(keyword, self) == held:
                     continue
                 breach = keyword_breach(keyword, held, [schema.get("type", "")], self.dialect)
@@ -99,7 +104,9 @@ class Teller:
                 converted = keyword in CONSTRAINTS and schema.get("type") != shape.kind
                 if not (breach or relative or converted or keyword in schema or isinstance(held, dict)):
                     schema[keyword] = held
-                elif _SAYS_NOTHING.get(keyword, self) != held:
+                elif says_nothing(keyword, held):
+                    self.note([node], "left out", "it is not supported, and says nothing", keyword)
+                else:
                     told.append(self.tell(node, keyword, breach or "it does not carry over to the rebuilt schema"))
         return told + [self.tell(node, keyword, "it cannot be expressed here") for node, keyword in shape.rules]
 
@@ -132,6 +139,14 @@ class Teller:
         size = piece.size + len(text) // 100
         return Piece(self._annotated(piece.schema, text, kept), piece.conversion, size, piece.narrowed)
 
+    def append(self, schema: Node, text: str) -> Node:
+        """The schema with more text after its description."""
+        if "anyOf" in schema and self.dialect.beside_any_of == "nothing":
+            return {"anyOf": [self.append(schema["anyOf"][0], text), *schema["anyOf"][1:]]}
+        if "description" in schema:
+            return schema | {"description": joined([schema["description"], text])}
+        return self._annotated(schema, text, {})
+
     def _annotated(self, schema: Node, text: str, kept: Node) -> Node:
         if "anyOf" in schema and self.dialect.beside_any_of == "nothing":
             return {"anyOf": [self._annotated(schema["anyOf"][0], text, {}), *schema["anyOf"][1:]]}
@@ -142,7 +157,8 @@ class Teller:
 
     def _annotation(self, node: Node, keyword: str) -> list[str]:
         held = node[keyword]
-        if _SAYS_NOTHING.get(keyword, self) is held or (keyword == "title" and self._repeats_name(node)):
+        if says_nothing(keyword, held) or (keyword == "title" and self._repeats_name(node)):
+            self.note([node], "left out", "it is not supported, and says nothing", keyword)
             return []
         if keyword in _PHRASES or (not keyword.startswith(("x-", "$")) and len(compact(held)) <= _LONGEST_UNKNOWN):
             return [self.tell(node, keyword)]
@@ -156,14 +172,23 @@ class Teller:
         return title == re.sub(r"[\W_]", "", name).lower() or (not name and " " not in node["title"])
 
 
+def says_nothing(keyword: str, held: Any) -> bool:
+    return keyword in _SAYS_NOTHING and _SAYS_NOTHING[keyword] == held
+
+
 def phrase(keyword: str, held: Any) -> str:
+    if keyword in COUNTS and keyword in _PHRASES and held == 1:
+        return "Not empty" if keyword.startswith("min") else _PHRASES[keyword].format(1).removesuffix("s")
+    if keyword == "additionalProperties" and held is True:
+        return "Any keys are allowed"
+    if keyword == "discriminator" and isinstance(held, dict):
+        held = held.get("propertyName", held)
     text = held if isinstance(held, str) and keyword in ("pattern", "format", "title") else compact(held)
     return _PHRASES[keyword].format(text) if keyword in _PHRASES else f"{keyword}: {text}"
 
 
 def _sentence(text: str) -> str:
-    # A full stop after a pattern would read as part of it.
-    return f"{text} ." if text.startswith("Matches ") else text if text.endswith(".") else f"{text}."
+    return text if text.endswith(".") else f"{text}."
 
 
 def joined(texts: Iterable[str]) -> str:

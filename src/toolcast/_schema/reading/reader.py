@@ -37,6 +37,8 @@ from toolcast._schema.values import NotJson, checked_copy
 _REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
 _ADDRESSING = {*DEFINITIONS, "$schema", "$id", "$anchor", "$dynamicAnchor", "$recursiveAnchor", "$vocabulary"}
 _TEXTS = frozenset({"description", "title", "format"})
+_WRITTEN_AS = {"prefixItems": "items", "items": "additionalItems", "dependentSchemas": "dependencies"}
+_WRITTEN_AS |= {"anyOf": "any_of", "additionalProperties": "additional_properties"}
 _MOST_DEFINITIONS = 10_000
 
 # The outermost declaration of each dynamic anchor on the way to a node.
@@ -69,7 +71,8 @@ class _Reader:
     def __init__(self, written: Node) -> None:
         self.notes: list[Note] = []
         self.origins: dict[int, str] = {}
-        self.document = written
+        self.written = self.document = written
+        self.has_content = self.has_nullable = False
         self.container = "definitions" if "definitions" in written and "$defs" not in written else "$defs"
         self.names: dict[tuple[Any, ...], str] = {}
         self.targets: dict[str, Subschema] = {}
@@ -100,7 +103,8 @@ class _Reader:
             self.refuse_long_chains()
         # An older draft's name may stay only on what is still written in that draft.
         declared = self.document.get("$schema") if draft and not self.notes else None
-        return Schema(root, self.targets, notes=self.notes, origins=self.origins, declared_draft=declared)
+        stricter = not self.has_nullable and (draft == 4 or (draft in (6, 7) and self.has_content))
+        return Schema(root, self.targets, self.notes, self.origins, declared, self.written, draft if stricter else None)
 
     def read_bare_properties(self) -> None:
         try:
@@ -127,7 +131,7 @@ class _Reader:
             except ValueError as error:
                 _refuse(f"{at}/{error.args[0]}", error.args[1])
             for keyword, held in list(node.items()):
-                here = f"{at}/{keyword}" if keyword in written else f"{at}/{_written_as(keyword, written)}"
+                here = f"{at}/{_written_as(keyword, written)}"
                 if keyword in HOLD_ONE:
                     node[keyword] = self.node(held, here, draft, way, bound, depth + 1)
                 elif keyword in HOLD_MAP or keyword in HOLD_LIST:
@@ -139,10 +143,12 @@ class _Reader:
                     del node[keyword]
                 else:
                     _check(node, keyword, here)
+            self.has_content = self.has_content or "contentEncoding" in node or "contentMediaType" in node
             for keyword in _REFERENCES:
                 if keyword in node:
                     self.refer(node, keyword, f"{at}/{keyword}", way, bound)
             if node.pop("nullable", None) is True:
+                self.has_nullable = True
                 self.origins[id(node)] = at
                 node = allow_null(node)
                 self.notes.append(Note(f"{at}/nullable", "read as allowing null", "this is OpenAPI 3.0's spelling"))
@@ -233,8 +239,8 @@ def _is_plain(node: Node) -> bool:
 
 
 def _written_as(keyword: str, written: Node) -> str:
-    spellings = {"prefixItems": "items", "items": "additionalItems", "dependentSchemas": "dependencies"}
-    return spellings.get(keyword, keyword) if spellings.get(keyword) in written else keyword
+    moved = keyword not in written or (keyword == "items" and isinstance(written["items"], list))
+    return _WRITTEN_AS[keyword] if moved and _WRITTEN_AS.get(keyword) in written else keyword
 
 
 def _members(keyword: str, held: Any, at: str) -> Any:

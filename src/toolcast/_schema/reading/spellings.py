@@ -39,7 +39,8 @@ _FIRST_DRAFT = {
     **dict.fromkeys(("if", "then", "else"), 7),
     **dict.fromkeys(("dependentRequired", "dependentSchemas", "minContains", "maxContains"), 2019),
     **dict.fromkeys(("unevaluatedItems", "unevaluatedProperties"), 2019),
-    "prefixItems": 2020,
+    **dict.fromkeys(("prefixItems", "$dynamicRef"), 2020),
+    "$recursiveRef": 2019,
 }
 _ANNOTATION_TYPES = {
     **dict.fromkeys(("description", "title", "format", "contentEncoding", "contentMediaType", "$comment"), str),
@@ -51,7 +52,10 @@ _KEYWORDS = CONSTRAINTS | ANNOTATIONS | {*DEFINITIONS, "defs", "id", "dependenci
 
 def respell(node: Node, draft: int, say: Say) -> None:
     """Raises `ValueError(keyword, cause)` for what has no reading."""
-    _sdk_fields(node, say)
+    _unset_fields(node)
+    # In what is plainly JSON Schema, a key such as min_length is unknown, and constrains nothing.
+    if not draft and node.get("type") not in TYPES:
+        _gemini_names(node, say)
     _odd_annotations(node, say)
     if draft:
         _ignored_by_draft(node, draft, say)
@@ -59,6 +63,8 @@ def respell(node: Node, draft: int, say: Say) -> None:
         _type_names(node, say)
     _boolean_bounds(node, say)
     _numbers_as_text(node, say)
+    if not draft:
+        _numeric_enum(node, say)
     _tuple_items(node, say)
     if "dependencies" in node:
         _dependencies(node, say)
@@ -109,9 +115,13 @@ def _describes_a_value(held: Any) -> bool:
     )
 
 
-def _sdk_fields(node: Node, say: Say) -> None:
+def _unset_fields(node: Node) -> None:
+    """An SDK's dump has null for each field that was not set."""
     for key in [key for key, held in node.items() if held is None and key not in ("default", "const")]:
         del node[key]
+
+
+def _gemini_names(node: Node, say: Say) -> None:
     for key in [key for key in node if key in _SDK_NAMES and _SDK_NAMES[key] not in node]:
         if key != "ref" or str(node[key]).startswith("#/defs/"):
             node[_SDK_NAMES[key]] = node.pop(key)
@@ -164,11 +174,14 @@ def _boolean_bounds(node: Node, say: Say) -> None:
 
 
 def _numbers_as_text(node: Node, say: Say) -> None:
-    """Gemini writes its 64-bit counts, and the members of a numeric enum, as strings."""
+    """Gemini writes its 64-bit counts as strings."""
     for key in node.keys() & (BOUNDS | COUNTS):
         if isinstance(node[key], str):
             node[key] = _number(node[key])
             say(key, "read as a number", "it is written as text")
+
+
+def _numeric_enum(node: Node, say: Say) -> None:
     numeric = node.get("format") == "enum" and node.get("type") in ("integer", "number")
     if numeric and isinstance(node.get("enum"), list):
         node["enum"] = [_number(member) for member in node["enum"]]

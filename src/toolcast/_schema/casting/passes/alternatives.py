@@ -67,7 +67,7 @@ def _options(builder: Builder, shapes: list[Shape], where: Where, has_catch_all:
         if len(group) > 1 and ((converts and not _can_keep_apart(builder, group)) or (narrowed and kind == "array")):
             for shape in group[1:]:
                 del options[id(shape)]
-            options[id(group[0])] = _option(builder, builder.merged(group), where)
+            options[id(group[0])] = _option(builder, _merged(builder, group), where)
         elif len(group) > 1 and not builder.exact:
             taken_as_closed = converts and not all(builder.layout(s).closed or builder.layout(s).others for s in group)
             incomplete = incomplete or narrowed or taken_as_closed
@@ -81,10 +81,17 @@ def _options(builder: Builder, shapes: list[Shape], where: Where, has_catch_all:
     return [*(option for option in options.values() if option.piece.conversion is not JSON_TEXT), text], False
 
 
+def _merged(builder: Builder, group: list[Shape]) -> Shape:
+    """A merged shape is shared, and tells only what was said where it was first met."""
+    merged = builder.merged(group)
+    told = {id(node) for form in merged.forms for node in form.said}
+    return replace(merged, said=tuple(node for shape in group for node in shape.said if id(node) not in told))
+
+
 def _option(builder: Builder, shape: Shape, where: Where) -> Option:
     piece = builder.shape(shape, where)
     kind = "number" if shape.kind == "integer" else shape.kind
-    option = Option(piece, kind, kind, partial(_fits_all, builder.schema, shape.nodes))
+    option = Option(piece, kind, kind, partial(_fits_all, builder.schema, shape.nodes), said=shape.said)
     if isinstance(piece.conversion, Labels):
         option.wire_kind = "string"
     elif shape.members is None and kind == "object":
@@ -109,7 +116,7 @@ def _catch_all(builder: Builder, place: Place, options: list[Option]) -> Option:
         return options.pop()
     if builder.dialect.needs_type:
         builder.teller.note(place.musts, "other values sent as JSON text", "the alternatives admit more than they list")
-    piece = leave_open(builder, "any other valid value")
+    piece = leave_open(builder, "a value that no other alternative can hold")
     return Option(piece, None, "string" if piece.converts else None, partial(_fits_all, builder.schema, place.musts))
 
 

@@ -33,7 +33,8 @@ def array(builder: Builder, shape: Shape, where: Where) -> Piece:
         items = positions[0]
         if len(positions) > 1:
             told = [builder.teller.tell(node, "prefixItems") for node in shape.nodes if "prefixItems" in node]
-            items = builder.any_of(positions)
+            ends = min(shape.values("maxItems"), default=len(positions))
+            items = builder.any_of(positions[: max(ends, len(positions) - 1)])
         free = not items.musts and not items.hints and not builder.dialect.arrays_need_items
         piece = Piece({"type": "array"}) if free else list_of(builder.place(items, where))
     if piece.schema["type"] == "array":

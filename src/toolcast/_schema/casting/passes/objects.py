@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 Absence = Literal["absent", "sent as null", "stands for null", "equals null"]
 """What becomes of an absent member: nothing, or it is sent as null; or a null one is left out, to come back or not."""
 
+_BOXED = 'null to leave it out, {"value": ...} to set it'
 _COUNT_MEMBERS = ("minProperties", "dependentRequired")
 
 
@@ -95,7 +96,7 @@ def _member(
             return piece, "sent as null"
         teller.note(place.musts, "wrapped in {value}, with null for absent", f"{why}, and null is a value here")
         boxed = box(piece, "value", dialect)
-        described = teller.describe(boxed.with_schema(or_null(boxed.schema, dialect)), told=["null leaves it out"])
+        described = teller.describe(boxed.with_schema(or_null(boxed.schema, dialect)), told=[_BOXED])
         return described, "sent as null"
     if dialect.null == "none" and builder.admits_null(place, beside_others=True):
         if needed:

@@ -32,7 +32,8 @@ def null(dialect: Dialect) -> Piece:
         return Piece({"type": "null"})
     if dialect.null == "nullable":
         return Piece({"type": "string", "nullable": True, "description": "Always null."})
-    return _labelled([None])
+    labelled = _labelled([None])
+    return labelled.with_schema(labelled.schema | {"description": "Stands for null."})
 
 
 def or_null(schema: Node, dialect: Dialect) -> Node:

@@ -34,6 +34,8 @@ class Option:
     """Whether the author's schema for it admits a value of its kind."""
     outline: Outline | None = None
     """How to know it among several objects."""
+    said: Sequence[Node] = ()
+    """The nodes that describe it, for a null that becomes a flag on another option."""
 
 
 def choice(builder: Builder, options: list[Option]) -> Piece:
@@ -52,8 +54,8 @@ def choice(builder: Builder, options: list[Option]) -> Piece:
     pieces = [option.piece for option in options]
     conversion = Choice(options, builder.admits) if any(piece.converts for piece in pieces) else UNCHANGED
     piece = holding(or_null(schema, dialect) if nullable else schema, conversion, pieces)
-    said_of_null = [option.piece.schema for option in options if nullable and option.wire_kind == "null"]
-    return builder.teller.describe(piece, said_of_null) if any(len(said) > 1 for said in said_of_null) else piece
+    said_of_null = [node for option in options if nullable and option.wire_kind == "null" for node in option.said]
+    return builder.teller.describe(piece, said_of_null)
 
 
 def _told_apart(builder: Builder, options: list[Option]) -> list[Option]:
