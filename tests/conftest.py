@@ -10,5 +10,13 @@ os.environ.update(
     ORT_DISABLE_TELEMETRY="1",
 )
 
+# A developer's own keys and addresses must not steer a test to a real provider.
+for name in list(os.environ):
+    if name.startswith(
+        ("OPENAI_", "ANTHROPIC_", "AZURE_", "GOOGLE_", "GEMINI_", "OLLAMA_", "GROQ_", "CO_", "COHERE_")
+    ) or (name.startswith("AWS_") and name != "AWS_EC2_METADATA_DISABLED"):
+        del os.environ[name]
+os.environ.update(AWS_CONFIG_FILE=os.devnull, AWS_SHARED_CREDENTIALS_FILE=os.devnull)
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")

@@ -81,9 +81,9 @@ class OpenAIResponses(Codec):
 
     def read_reply(self, body: Json) -> WireReply:
         status = body.get("status")
-        if body.get("error") or status in ("failed", "cancelled", "queued", "in_progress"):
+        if body.get("error") or status in ("failed", "cancelled", "in_progress"):
             raise reported_failure(body if body.get("error") else {"error": f"the response is {status}"})
-        finish: FinishReason = "stop"
+        finish: FinishReason = "other" if status == "queued" else "stop"
         if status == "incomplete":
             filtered = (body.get("incomplete_details") or {}).get("reason") == "content_filter"
             finish = "content_filter" if filtered else "length"

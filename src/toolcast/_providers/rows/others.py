@@ -11,7 +11,7 @@ ROWS = (
         base_url="https://api.cohere.com",
         path="/v2",
         base_url_variable="CO_API_URL",
-        key_variables=("CO_API_KEY",),
+        key_variables=("CO_API_KEY", "COHERE_API_KEY"),
         strictness=Strictness(
             dialect=COHERE_STRICT, whole_request=True, flag=True, needs_required=True, most_properties=200
         ),

@@ -1,0 +1,178 @@
+"""The official SDKs' own clients complete a tool loop through `cast.respond`, against a loopback server."""
+
+import json
+import runpy
+from pathlib import Path
+
+import pytest
+from support.server import Answer, Server
+from support.wires import KEY, answer, check_request, with_opaque_state
+
+from toolcast import Image, ProviderError, Toolset, tool
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+MARKER = "T3BhcXVlU3RhdGUx"
+ASKED = [{"role": "user", "content": "Tides?"}]
+
+
+@tool
+def tide(town_name: str):
+    """The tide at a town."""
+    return [f"high at {town_name}", Image(b"plot bytes")]
+
+
+TOOLS = Toolset([tide])
+
+
+def openai_responses(url, cast, stream):
+    import openai
+
+    client = openai.OpenAI(base_url=url, api_key=KEY)
+    return ASKED, lambda messages: client.responses.create(model="m", input=messages, stream=stream, **cast.request)
+
+
+def openai_chat(url, cast, stream):
+    import openai
+
+    create = openai.OpenAI(base_url=url, api_key=KEY).chat.completions.create
+    return ASKED, lambda messages: create(model="m", messages=messages, stream=stream, **cast.request)
+
+
+def anthropic_messages(url, cast, stream):
+    import anthropic
+
+    client = anthropic.Anthropic(base_url=url, api_key=KEY)
+
+    def ask(messages):
+        if not stream:
+            return client.messages.create(model="m", max_tokens=9, messages=messages, **cast.request)
+        with client.messages.stream(model="m", max_tokens=9, messages=messages, **cast.request) as events:
+            return list(events)
+
+    return [{"role": "user", "content": [{"type": "text", "text": "Tides?"}]}], ask
+
+
+def bedrock(url, cast, stream):
+    import boto3
+
+    client = boto3.client(
+        "bedrock-runtime", "us-east-1", endpoint_url=url, aws_access_key_id="a", aws_secret_access_key="b"
+    )
+
+    def ask(messages):
+        if stream:
+            return client.converse_stream(modelId="m", messages=messages, **cast.request)["stream"]
+        return client.converse(modelId="m", messages=messages, **cast.request)
+
+    return [{"role": "user", "content": [{"text": "Tides?"}]}], ask
+
+
+def genai_client(url):
+    from google import genai
+
+    return genai.Client(api_key=KEY, http_options={"base_url": url})
+
+
+def gemini(url, cast, stream):
+    client = genai_client(url)
+
+    def ask(contents):
+        generate = client.models.generate_content_stream if stream else client.models.generate_content
+        return generate(model="m", contents=contents, **cast.request)
+
+    return [{"role": "user", "parts": [{"text": "Tides?"}]}], ask
+
+
+def cohere(url, cast, stream):
+    import cohere
+
+    client = cohere.ClientV2(api_key=KEY, base_url=url)
+    return ASKED, lambda messages: (client.chat_stream if stream else client.chat)(
+        model="m", messages=messages, **cast.request
+    )
+
+
+def ollama(url, cast, stream):
+    import ollama
+
+    return ASKED, lambda messages: ollama.Client(url).chat("m", messages, stream=stream, **cast.request)
+
+
+CLIENTS = {"openai": openai_responses, "openai-chat": openai_chat, "anthropic": anthropic_messages}
+CLIENTS |= {"bedrock": bedrock, "gemini": gemini, "cohere": cohere, "ollama": ollama}
+CALLS = [("call_1", "tide", {"town_name": "Elm"}), ("call_2", "tide", {"town_name": "Ash"})]
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("provider", CLIENTS)
+def test_a_loop_with_the_sdks_own_client(provider, stream):
+    first = answer(provider, "", CALLS, stream=stream)
+    first = first if stream else with_opaque_state(provider, first, MARKER)
+    cast = TOOLS.cast(provider, strict="auto")
+    with Server(first, answer(provider, "High.", stream=stream)) as server:
+        opening, ask = CLIENTS[provider](server.url, cast, stream)
+        step = cast.respond_sync(ask(opening))
+        assert ([result.text for result in step.results], step.done) == (["high at Elm", "high at Ash"], False)
+        assert cast.respond_sync(ask([*opening, *step.messages])).done
+    text = server.asked[1].content.decode()
+    assert all(expected in text for expected in ("The tide at a town.", "town_name", "high at Ash", "cGxvdCBieXRlcw=="))
+    if not stream:
+        assert MARKER in text
+        check_request(provider, server.asked[1].json)
+
+
+def test_the_genai_chat_object_takes_formatted_results():
+    cast = TOOLS.cast("gemini")
+    without_ids = answer("gemini", "", [("", name, arguments) for _, name, arguments in CALLS])
+    with Server(with_opaque_state("gemini", without_ids, MARKER), answer("gemini", "High.")) as server:
+        client = genai_client(server.url)
+        chat = client.chats.create(model="m", **cast.request)
+        step = cast.respond_sync(chat.send_message("Tides?"))
+        assert chat.send_message(cast.format(step.results)).text == "High."
+    responses = [part["functionResponse"] for part in server.asked[1].json["contents"][2]["parts"]]
+    assert [(r.get("id"), r["response"]) for r in responses] == [
+        (None, {"output": f"high at {t}"}) for t in ("Elm", "Ash")
+    ]
+
+
+def test_redacted_reasoning_goes_back_through_boto3_as_the_same_bytes():
+    body = json.loads(answer("bedrock", "", CALLS).body)
+    body["output"]["message"]["content"].insert(0, {"reasoningContent": {"redactedContent": "/+8A"}})
+    cast = TOOLS.cast("bedrock")
+    with Server(Answer(body)) as server:
+        opening, ask = bedrock(server.url, cast, False)
+        ask([*opening, *cast.respond_sync(ask(opening)).messages])
+    assert server.asked[1].json["messages"][1] == body["output"]["message"]
+
+
+@pytest.mark.parametrize("reply", ["text", {"choices": []}, 7, [{"choices": [{"delta": {"content": "cut"}}]}]])
+def test_what_is_not_a_whole_reply_is_an_error(reply):
+    with pytest.raises(ProviderError, match=r"not a reply of openai-chat|ended before"):
+        TOOLS.cast("openai-chat").calls(reply)
+
+
+@pytest.mark.parametrize(
+    ("example", "provider", "variable"),
+    [
+        ("sdk_openai.py", "openai", "OPENAI_BASE_URL"),
+        ("sdk_anthropic.py", "anthropic", "ANTHROPIC_BASE_URL"),
+        ("sdk_google_genai.py", "gemini", "GOOGLE_GEMINI_BASE_URL"),
+        ("sdk_boto3.py", "bedrock", "AWS_ENDPOINT_URL"),
+    ],
+)
+def test_the_examples(example, provider, variable, monkeypatch, capsys):
+    with Server(answer(provider, "", [("c1", "multiply", {"a": 6, "b": 7})]), answer(provider, "It is 42.")) as server:
+        for name in (
+            "OPENAI_API_KEY",
+            "ANTHROPIC_API_KEY",
+            "GOOGLE_API_KEY",
+            "AWS_ACCESS_KEY_ID",
+            "AWS_SECRET_ACCESS_KEY",
+        ):
+            monkeypatch.setenv(name, KEY)
+        monkeypatch.setenv("AWS_DEFAULT_REGION", "us-east-1")
+        monkeypatch.setenv(variable, server.url)
+        monkeypatch.setattr("sys.argv", [example, "some-model"])
+        runpy.run_path(str(EXAMPLES / example), run_name="__main__")
+    assert capsys.readouterr().out == "It is 42.\n"
+    assert b'"42"' in server.asked[1].content

@@ -1,0 +1,235 @@
+"""Replies in each wire format, and each official SDK's judgement of a request."""
+
+import base64
+import json
+from functools import cache
+
+import jsonschema_rs
+from pydantic import TypeAdapter
+
+from support.server import Answer
+from toolcast import Model
+from toolcast._providers.registry import split_spec
+from toolcast._providers.wire import WireCall
+from toolcast.testing._servers import respond
+
+KEY = "not-a-real-key"
+SPECS = {
+    "openai": "openai:gpt-5",
+    "openai-chat": "openai-chat:gpt-5",
+    "azure": "azure:gpt-5",
+    "xai": "xai:grok-4",
+    "mistral": "mistral:mistral-large",
+    "groq": "groq:qwen",
+    "deepseek": "deepseek:deepseek-chat",
+    "together": "together:qwen",
+    "openrouter": "openrouter:anthropic/claude-sonnet-4.6",
+    "llamacpp": "llamacpp:qwen",
+    "anthropic": "anthropic:claude-sonnet-4-6",
+    "bedrock": "bedrock:us.anthropic.claude-sonnet-4-6-v1:0",
+    "gemini": "gemini:gemini-3-pro",
+    "vertex": "vertex:gemini-3-pro",
+    "cohere": "cohere:command-a",
+    "ollama": "ollama:qwen3",
+}
+WIRES = ["openai", "openai-chat", "anthropic", "bedrock", "gemini", "cohere", "ollama"]
+
+
+def model_at(server, provider, **options):
+    return Model(SPECS.get(provider, provider), base_url=server.url, **{"api_key": KEY, **options})
+
+
+def wire_of(provider):
+    return split_spec(SPECS.get(provider, provider))[0].wire.partition(":")[0]
+
+
+def answer(provider, text="", calls=(), *, stream=False):
+    """Each call is `(id, name, arguments)`, the arguments as text or a value."""
+    sent = [WireCall(id, name, given if isinstance(given, str) else json.dumps(given)) for id, name, given in calls]
+    response = respond(split_spec(SPECS.get(provider, provider))[0], text, sent, stream)
+    return Answer(response.content, headers={"content-type": response.headers["content-type"]})
+
+
+def with_opaque_state(provider, reply, marker):
+    """The same whole reply, carrying `marker` as that wire's signed or hidden state."""
+    body, wire = json.loads(reply.body), wire_of(provider)
+    if wire == "openai_responses":
+        body["output"].insert(0, {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": marker})
+    elif wire == "anthropic":
+        body["content"].insert(0, {"type": "thinking", "thinking": "hm", "signature": marker})
+    elif wire == "bedrock":
+        thought = {"reasoningContent": {"reasoningText": {"text": "hm", "signature": marker}}}
+        body["output"]["message"]["content"].insert(0, thought)
+    elif wire == "gemini":
+        body["candidates"][0]["content"]["parts"][0]["thoughtSignature"] = marker
+    elif wire == "openai_chat":
+        body["choices"][0]["message"]["reasoning_content"] = marker
+    else:
+        body["message"]["tool_plan" if wire == "cohere" else "thinking"] = marker
+    return Answer(body)
+
+
+def check_request(provider, body):
+    """Raises where the official SDK's types, or the provider's rules on calls and results, refuse a request."""
+    calls, results = globals()[f"_check_{wire_of(provider)}"](body, provider)
+    assert calls == results, "each call needs one result, in order, straight after its turn"
+    ids = [call for turn in calls for call in turn if wire_of(provider) not in ("gemini", "ollama")]
+    assert len(ids) == len(set(ids))
+    assert all(ids)
+
+
+@cache
+def _closed(request_type):
+    def close(node):
+        if isinstance(node, dict) and "properties" in node and node.get("type") == "object":
+            node["additionalProperties"] = False
+        for child in node.values() if isinstance(node, dict) else node if isinstance(node, list) else ():
+            close(child)
+        return node
+
+    return jsonschema_rs.validator_for(close(TypeAdapter(request_type).json_schema()), offline=True)
+
+
+def _pairs(messages, calls_of, results_of):
+    """For each turn with calls, its calls, and the results in the messages that follow without a break."""
+    calls, results, is_open = [], [], False
+    for message in messages:
+        if made := calls_of(message):
+            calls.append(made)
+            results.append([])
+            is_open = True
+        elif given := results_of(message):
+            assert is_open, "a result without its call"
+            results[-1] += given
+        else:
+            is_open = False
+    return calls, results
+
+
+def _chat_pairs(messages):
+    for call in (call for message in messages for call in message.get("tool_calls", ())):
+        assert isinstance(json.loads(call["function"]["arguments"]), dict)
+    return _pairs(
+        messages,
+        lambda message: [call["id"] for call in message.get("tool_calls", ())],
+        lambda message: [message["tool_call_id"]] if message["role"] == "tool" else [],
+    )
+
+
+def _check_openai_chat(body, provider):
+    from mistralai.client.models import ChatCompletionRequest
+    from openai.types.chat import completion_create_params as params
+
+    # These are look-alikes' own additions to OpenAI's format.
+    messages = [{key: held for key, held in m.items() if key != "reasoning_content"} for m in body["messages"]]
+    if provider == "mistral":
+        assert body.keys() <= ChatCompletionRequest.model_fields.keys()
+        ChatCompletionRequest.model_validate(body)
+        assert all(len(m["tool_call_id"]) == 9 and m["tool_call_id"].isalnum() for m in messages if m["role"] == "tool")
+        assert ("tool", "user") not in {(a["role"], b["role"]) for a, b in zip(messages, messages[1:], strict=False)}
+    else:
+        request = (
+            params.CompletionCreateParamsStreaming if body.get("stream") else params.CompletionCreateParamsNonStreaming
+        )
+        own = {"thinking"} if provider == "deepseek" else set()
+        _closed(request).validate({key: body[key] for key in body.keys() - own} | {"messages": messages})
+    return _chat_pairs(messages)
+
+
+def _check_openai_responses(body, provider):
+    from openai.types.responses import response_create_params as params
+
+    request = params.ResponseCreateParamsStreaming if body.get("stream") else params.ResponseCreateParamsNonStreaming
+    flagged = (
+        {"tools": [{"strict": None} | tool for tool in body["tools"]]} if provider == "xai" and "tools" in body else {}
+    )
+    _closed(request).validate(body | flagged)
+    calls, results = (
+        [i["call_id"] for i in body["input"] if i.get("type") == kind]
+        for kind in ("function_call", "function_call_output")
+    )
+    return [calls], [results]
+
+
+def _block_pairs(messages, key, call_id, result_id):
+    assert [message["role"] == "user" for message in messages] == [i % 2 == 0 for i in range(len(messages))]
+    assert all(block.get("text", ".").strip() for message in messages for block in message[key])
+    for message in messages:
+        answers = [bool(result_id(block)) for block in message[key]]
+        assert answers == sorted(answers, reverse=True), "results come before any text"
+    return _pairs(
+        messages, *(lambda m, pick=pick: list(filter(None, map(pick, m[key]))) for pick in (call_id, result_id))
+    )
+
+
+def _check_anthropic(body, provider):
+    from anthropic.types.beta import message_create_params as params
+
+    _closed(
+        params.MessageCreateParamsStreaming if body.get("stream") else params.MessageCreateParamsNonStreaming
+    ).validate(body)
+    return _block_pairs(
+        body["messages"], "content", lambda b: b["type"] == "tool_use" and b["id"], lambda b: b.get("tool_use_id")
+    )
+
+
+@cache
+def _converse():
+    import botocore.session
+
+    return botocore.session.get_session().get_service_model("bedrock-runtime").operation_model("Converse").input_shape
+
+
+def _check_bedrock(body, provider):
+    from botocore.validate import validate_parameters
+
+    validate_parameters(body | {"modelId": "model"}, _converse())
+    ids = (lambda block, kind=kind: block.get(kind, {}).get("toolUseId") for kind in ("toolUse", "toolResult"))
+    calls, results = _block_pairs(body["messages"], "content", *ids)
+    assert not calls or "toolConfig" in body
+    return calls, results
+
+
+def _check_gemini(body, provider):
+    from google.genai import types
+
+    kinds = {"contents": list[types.Content], "tools": list[types.Tool], "toolConfig": types.ToolConfig}
+    kinds |= {"systemInstruction": types.Content, "generationConfig": types.GenerationConfig}
+    for key, held in body.items():
+        TypeAdapter(kinds[key]).validate_json(json.dumps(held))
+    for content in body["contents"]:
+        made = [part for part in content["parts"] if "functionCall" in part]
+        assert not made or base64.b64decode(made[0].get("thoughtSignature") or content["parts"][0]["thoughtSignature"])
+    picks = (
+        lambda c, kind=kind: [(p[kind].get("id"), p[kind]["name"]) for p in c["parts"] if kind in p]
+        for kind in ("functionCall", "functionResponse")
+    )
+    return _pairs(body["contents"], *picks)
+
+
+def _check_cohere(body, provider):
+    import inspect
+
+    import cohere
+
+    assert body.keys() - {"stream"} <= inspect.signature(cohere.ClientV2.chat).parameters.keys() | set(
+        inspect.signature(cohere.v2.client.V2Client.chat).parameters
+    )
+    for key, kind in (("messages", cohere.ChatMessageV2), ("tools", cohere.ToolV2)):
+        for item in TypeAdapter(list[kind]).validate_python(body.get(key, [])):
+            assert not item.model_extra
+    return _chat_pairs(body["messages"])
+
+
+def _check_ollama(body, provider):
+    from ollama._types import ChatRequest
+
+    assert body.keys() <= ChatRequest.model_fields.keys()
+    ChatRequest.model_validate(
+        body | {"messages": [m | {"images": [{"value": i} for i in m.get("images", ())]} for m in body["messages"]]}
+    )
+    return _pairs(
+        body["messages"],
+        lambda message: [call["function"]["name"] for call in message.get("tool_calls", ())],
+        lambda message: [message["tool_name"]] if message["role"] == "tool" else [],
+    )
