@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
-QUESTION := What is 1234 multiplied by 5678?
+EXTRAS := bedrock,local,otel,temporal,vertex
+QUESTION := Convert 26.2 miles to kilometers, and count the days from 2024-01-15 to 2024-03-01.
 
 .PHONY: demo test lint
 
@@ -8,7 +9,7 @@ demo: .venv/product
 	$(BIN)/toolcast run examples/tools.py "$(QUESTION)"
 
 test: .venv/checks
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/checks
 	$(BIN)/ruff check .
@@ -23,5 +24,5 @@ lint: .venv/checks
 
 .venv/checks: .venv/product
 	$(BIN)/pip install --quiet "pip>=25.1"
-	$(BIN)/pip install --quiet --group test --group lint
+	$(BIN)/pip install --quiet --editable ".[$(EXTRAS)]" --group test --group lint
 	touch $@
