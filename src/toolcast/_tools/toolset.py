@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import islice
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 from toolcast._blocking import blocking
@@ -23,6 +25,10 @@ from toolcast._tools.tool import Tool
 if TYPE_CHECKING:
     from toolcast._providers.provider import Provider
     from toolcast._tools.offer import Offer
+    from toolcast._tools.ranking import TextIndex
+
+Ranker = Callable[[str, Sequence[Tool[..., Any]]], Iterable[Tool[..., Any]]]
+"""Takes a query and all the tools, and gives those that match, the best first."""
 
 
 class Toolset:
@@ -78,6 +84,35 @@ class Toolset:
     def with_options(self, **options: Unpack[ToolOptions]) -> Toolset:
         """The same tools, each with these options changed."""
         return Toolset(tool.with_options(**options) for tool in self)
+
+    def search(self, query: str, limit: int = 5, *, ranker: Ranker | None = None) -> list[Tool[..., Any]]:
+        """The tools that best match a query, by the words of their names, descriptions and parameters."""
+        if limit < 1:
+            raise DefinitionError(f"limit must be 1 or more, not {limit}")
+        if ranker is not None:
+            return list(islice(ranker(query, self._tools), limit))
+        found = self._index.search(query, limit)
+        named = self._find(query.strip())
+        return [named, *(tool for tool in found if tool is not named)][:limit] if named else found
+
+    @cached_property
+    def _index(self) -> TextIndex:
+        from toolcast._tools.ranking import TextIndex
+
+        return TextIndex(self._tools)
+
+    def searchable(
+        self, *, always: Iterable[str | Tool[..., Any]] = (), limit: int = 5, ranker: Ranker | None = None
+    ) -> Toolset:
+        """The tools named in `always`, and `search_tools` and `call_tool`, with which a model reaches all the rest."""
+        from toolcast._tools.catalogue import CallingTool, search_tool
+
+        names = [always] if isinstance(always, str) else [getattr(item, "name", item) for item in always]
+        if unknown := [str(name) for name in names if name not in self]:
+            raise DefinitionError(
+                f"always= names {unknown[0]!r}, which is not here. {suggest(unknown[0], self._by_name)}"
+            )
+        return Toolset([*(self[str(name)] for name in names), search_tool(self, limit, ranker), CallingTool(self)])
 
     def cast(self, target: str, *, strict: bool | Literal["auto"] = False, dialect: str | None = None) -> ToolsetCast:
         """These tools for "provider" or "provider:model", to use with that provider's own SDK.
