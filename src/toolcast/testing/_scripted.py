@@ -4,29 +4,32 @@ from __future__ import annotations
 
 import json
 from collections import deque
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Literal, TypeGuard
 
 import httpx2
+from pydantic_core import to_jsonable_python
 
-from toolcast._errors import DefinitionError
+from toolcast._errors import DefinitionError, InvalidArguments, ProviderError
 from toolcast._gateway.access import Access
 from toolcast._gateway.model import Model
 from toolcast._messages.message import ToolCall
 from toolcast._providers.arranging import short_id
 from toolcast._providers.wire import WireCall
+from toolcast._schema.parsing import read_arguments
 from toolcast._schema.values import compact
-from toolcast.testing._servers import respond
+from toolcast.testing._servers import refuse, respond
 
 if TYPE_CHECKING:
     from toolcast._tools.offer import Offer
 
 Call = ToolCall | tuple[str, Any]
-ScriptedTurn = str | Call | Sequence[str | Call]
+ScriptedTurn = str | Call | Sequence[str | Call] | ProviderError
 
 
 class ScriptedModel(Model):
-    """Answers each request with the next turn: text, a call, or a list of them.
+    """Answers each request with the next turn: text, a call, a list of them, or a `ProviderError` to fail with.
 
     A call is a `ToolCall` or `(name, arguments)`. Arguments are written as the tool's author would, and go
     through the provider's real cast and codec, there and back. Arguments given as text are sent as they are.
@@ -35,7 +38,7 @@ class ScriptedModel(Model):
 
     def __init__(
         self,
-        turns: Iterable[ScriptedTurn],
+        turns: Iterable[ScriptedTurn] | str | Call,
         *,
         provider: str = "openai",
         strict: bool | Literal["auto"] = "auto",
@@ -43,9 +46,14 @@ class ScriptedModel(Model):
         **settings: Any,
     ) -> None:
         spec = provider if ":" in str(provider) else f"{provider}:scripted"
-        super().__init__(spec, api_key="", strict=strict, dialect=dialect, **settings)
+        super().__init__(spec, strict=strict, dialect=dialect, **settings | {"api_key": ""})
         self._access = Access(self._provider, "http://scripted.invalid", "", {})
-        self._turns = deque(_parts(turn) for turn in ([turns] if isinstance(turns, str) else turns))
+        # A tuple such as ("Hello.", "Bye.") is a script, and ("add", {...}) could not be one.
+        alone = isinstance(turns, str | ToolCall) or (_is_pair(turns) and isinstance(turns[1], Mapping))
+        script: Any = [turns] if alone else turns
+        self._turns = deque(
+            turn if isinstance(turn, ProviderError) else _parts(turn, number) for number, turn in enumerate(script, 1)
+        )
         self.requests: list[dict[str, Any]] = []
 
     def _client_for(self, offer: Offer, streamed: bool) -> httpx2.AsyncClient:
@@ -53,25 +61,45 @@ class ScriptedModel(Model):
             self.requests.append(json.loads(request.content))
             if not self._turns:
                 raise DefinitionError(f"the script has no turn for request {len(self.requests)}; add one")
-            parts = self._turns.popleft()
-            calls = [
-                self._as_sent(offer, part, index) for index, part in enumerate(parts) if isinstance(part, ToolCall)
-            ]
-            return respond(self._provider, "".join(part for part in parts if isinstance(part, str)), calls, streamed)
+            turn = self._turns.popleft()
+            if isinstance(turn, ProviderError):
+                return refuse(turn)
+            calls = [self._as_sent(offer, part, index) for index, part in enumerate(turn) if isinstance(part, ToolCall)]
+            return respond(self._provider, "".join(part for part in turn if isinstance(part, str)), calls, streamed)
 
         return httpx2.AsyncClient(transport=httpx2.MockTransport(answer), trust_env=False)
 
     def _as_sent(self, offer: Offer, call: ToolCall, index: int) -> WireCall:
-        name, arguments = offer.show(call)
-        text = call.arguments if isinstance(call.arguments, str) else compact(arguments)
+        name, shown = offer.show(call)
+        if isinstance(call.arguments, str):
+            text = call.arguments
+        else:  # A history shows unreadable arguments as none, which a tool might accept.
+            text = compact(shown or (call.arguments if _is_unreadable(call) else {}))
         return WireCall(call.id or short_id(f"{len(self.requests)} {index}"), name, text)
 
 
-def _parts(turn: Any) -> list[str | ToolCall]:
-    if isinstance(turn, str | ToolCall):
+def _is_unreadable(call: ToolCall) -> bool:
+    try:
+        return not isinstance(read_arguments(call.arguments), dict)
+    except InvalidArguments:
+        return True
+
+
+def _is_pair(turn: Any) -> TypeGuard[tuple[str, Any]]:
+    return isinstance(turn, tuple) and len(turn) == 2 and isinstance(turn[0], str)
+
+
+def _parts(turn: Any, number: int) -> list[str | ToolCall]:
+    if isinstance(turn, str):
         return [turn]
-    if isinstance(turn, tuple) and len(turn) == 2 and isinstance(turn[0], str):
-        return [ToolCall("", *turn)]
+    if isinstance(turn, ToolCall) or _is_pair(turn):
+        call = turn if isinstance(turn, ToolCall) else ToolCall("", *turn)
+        try:
+            return [replace(call, arguments=to_jsonable_python(call.arguments))]
+        except ValueError as error:
+            raise DefinitionError(f"turn {number}: the arguments for {call.name} have no JSON form ({error})") from None
     if isinstance(turn, list | tuple):
-        return [part for item in turn for part in _parts(item)]
-    raise DefinitionError(f"a scripted turn is text, a ToolCall, (name, arguments) or a list of them, not {turn!r:.80}")
+        return [part for item in turn for part in _parts(item, number)]
+    raise DefinitionError(
+        f"turn {number} holds {turn!r:.80}; a turn is text, a ToolCall, a (name, arguments) tuple or a list of them"
+    )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import struct
 import zlib
 from collections.abc import Callable, Sequence
@@ -10,6 +11,7 @@ from typing import Any
 
 import httpx2
 
+from toolcast._errors import ProviderError
 from toolcast._providers.provider import Provider
 from toolcast._providers.wire import Json, WireCall
 
@@ -22,15 +24,26 @@ _INPUT_TOKENS, _OUTPUT_TOKENS = 10, 5
 def respond(provider: Provider, text: str, calls: Sequence[WireCall], streamed: bool) -> httpx2.Response:
     whole, events = _SPEAKERS[provider.wire.partition(":")[0]](text, calls)
     if not streamed:
-        return httpx2.Response(200, json=whole)
+        return httpx2.Response(200, headers={"content-type": "application/json"}, content=json.dumps(whole))
     content_type, frame = _FRAMINGS[provider.codec.framing]
     return httpx2.Response(200, headers={"content-type": content_type}, content=b"".join(map(frame, events)))
+
+
+def refuse(error: ProviderError) -> httpx2.Response:
+    """It asks for no delay, so that a test of retries does not wait."""
+    headers = {"retry-after": "0"} | ({"x-request-id": error.request_id} if error.request_id else {})
+    return httpx2.Response(error.status or 500, headers=headers, json={"error": {"message": error.message}})
+
+
+def _words(text: str) -> list[str]:
+    """A stream brings text in pieces, so that a reader which keeps only the last one fails its test."""
+    return re.findall(r"\S+\s*|\s+", text)
 
 
 def _value(call: WireCall) -> Any:
     try:
         return json.loads(call.arguments)
-    except ValueError:
+    except (ValueError, RecursionError):
         return call.arguments
 
 
@@ -42,7 +55,8 @@ def _openai_chat(text: str, calls: Sequence[WireCall]) -> Spoken:
     end = {"index": 0, "finish_reason": "tool_calls" if calls else "stop"}
     usage = {"prompt_tokens": _INPUT_TOKENS, "completion_tokens": _OUTPUT_TOKENS}
     said = {"role": "assistant", "content": text or None}
-    deltas = [said, *({"tool_calls": [_function(call) | {"index": i}]} for i, call in enumerate(calls))]
+    deltas: list[Json] = [{"role": "assistant"}, *({"content": word} for word in _words(text))]
+    deltas += [{"tool_calls": [_function(call) | {"index": index}]} for index, call in enumerate(calls)]
     whole = {"choices": [end | {"message": said | {"tool_calls": list(map(_function, calls))}}], "usage": usage}
     events: list[Json] = [{"choices": [{"index": 0, "delta": delta}]} for delta in deltas]
     return whole, [*events, {"choices": [end | {"delta": {}}], "usage": usage}]
@@ -57,55 +71,43 @@ def _openai_responses(text: str, calls: Sequence[WireCall]) -> Spoken:
     events: list[Json] = []
     for index, item in enumerate(items):
         kind = "function_call_arguments" if "arguments" in item else "output_text"
+        pieces = _words(item.get("arguments", text))
         events += [
             {"type": "response.output_item.added", "output_index": index, "item": item},
-            {"type": f"response.{kind}.delta", "output_index": index, "delta": item.get("arguments", text)},
+            *({"type": f"response.{kind}.delta", "output_index": index, "delta": piece} for piece in pieces),
             {"type": "response.output_item.done", "output_index": index, "item": item},
         ]
     return whole, [*events, {"type": "response.completed", "response": whole}]
 
 
 def _anthropic(text: str, calls: Sequence[WireCall]) -> Spoken:
-    pieces: list[tuple[Json, Json, Json]] = [
-        ({"type": "text"}, {"text": ""}, {"type": "text_delta", "text": text})
-    ] * bool(text)
-    pieces += [
-        (
-            {"type": "tool_use", "id": c.id, "name": c.name},
-            {"input": {}},
-            {"type": "input_json_delta", "partial_json": c.arguments},
-        )
-        for c in calls
-    ]
-    contents = [{"text": text}] * bool(text) + [{"input": _value(call)} for call in calls]
+    usage = {"input_tokens": _INPUT_TOKENS, "output_tokens": _OUTPUT_TOKENS}
+    start = {"type": "message", "role": "assistant", "content": [], "usage": usage}
     end = {"stop_reason": "tool_use" if calls else "end_turn"}
-    start = {
-        "type": "message",
-        "role": "assistant",
-        "content": [],
-        "usage": {"input_tokens": _INPUT_TOKENS, "output_tokens": _OUTPUT_TOKENS},
-    }
+    blocks: list[Json] = []
     events: list[Json] = [{"type": "message_start", "message": start}]
-    for index, (block, empty, delta) in enumerate(pieces):
-        events += [
-            {"type": "content_block_start", "index": index, "content_block": block | empty},
-            {"type": "content_block_delta", "index": index, "delta": delta},
-            {"type": "content_block_stop", "index": index},
-        ]
-    events += [
-        {"type": "message_delta", "delta": end, "usage": {"output_tokens": _OUTPUT_TOKENS}},
-        {"type": "message_stop"},
-    ]
-    return start | end | {
-        "content": [piece[0] | content for piece, content in zip(pieces, contents, strict=True)]
-    }, events
+
+    def add(block: Json, empty: Json, deltas: list[Json]) -> None:
+        at = {"index": len(blocks)}
+        blocks.append(block)
+        events.append({"type": "content_block_start", **at, "content_block": block | empty})
+        events.extend({"type": "content_block_delta", **at, "delta": delta} for delta in deltas)
+        events.append({"type": "content_block_stop", **at})
+
+    if text:
+        add({"type": "text", "text": text}, {"text": ""}, [{"type": "text_delta", "text": w} for w in _words(text)])
+    for call in calls:
+        use = {"type": "tool_use", "id": call.id, "name": call.name, "input": _value(call)}
+        add(use, {"input": {}}, [{"type": "input_json_delta", "partial_json": call.arguments}])
+    events += [{"type": "message_delta", "delta": end, "usage": usage}, {"type": "message_stop"}]
+    return start | end | {"content": blocks}, events
 
 
 def _bedrock(text: str, calls: Sequence[WireCall]) -> Spoken:
     end = {"stopReason": "tool_use" if calls else "end_turn"}
     usage = {"usage": {"inputTokens": _INPUT_TOKENS, "outputTokens": _OUTPUT_TOKENS}}
     blocks: list[Json] = [{"text": text}] * bool(text)
-    events: list[Json] = [{"contentBlockDelta": {"contentBlockIndex": 0, "delta": block}} for block in blocks]
+    events: list[Json] = [{"contentBlockDelta": {"contentBlockIndex": 0, "delta": {"text": w}}} for w in _words(text)]
     for call in calls:
         use, at = {"toolUseId": call.id, "name": call.name}, {"contentBlockIndex": len(blocks)}
         blocks.append({"toolUse": use | {"input": _value(call)}})
@@ -116,14 +118,14 @@ def _bedrock(text: str, calls: Sequence[WireCall]) -> Spoken:
 
 
 def _gemini(text: str, calls: Sequence[WireCall]) -> Spoken:
-    parts: list[Json] = [{"text": text}] * bool(text)
-    parts += [{"functionCall": {"id": call.id, "name": call.name, "args": _value(call)}} for call in calls]
+    made = [{"functionCall": {"id": call.id, "name": call.name, "args": _value(call)}} for call in calls]
     usage = {"promptTokenCount": _INPUT_TOKENS, "candidatesTokenCount": _OUTPUT_TOKENS}
-    whole = {
-        "candidates": [{"content": {"role": "model", "parts": parts}, "finishReason": "STOP"}],
-        "usageMetadata": usage,
-    }
-    return whole, [whole]
+
+    def chunk(parts: Sequence[Json], **end: str) -> Json:
+        return {"candidates": [{"content": {"role": "model", "parts": parts}, **end}], "usageMetadata": usage}
+
+    whole = chunk([*[{"text": text}] * bool(text), *made], finishReason="STOP")
+    return whole, [*(chunk([{"text": word}]) for word in _words(text)), chunk(made, finishReason="STOP")]
 
 
 def _cohere(text: str, calls: Sequence[WireCall]) -> Spoken:
@@ -131,7 +133,7 @@ def _cohere(text: str, calls: Sequence[WireCall]) -> Spoken:
     end = {"finish_reason": "TOOL_CALL" if calls else "COMPLETE", "usage": usage}
     content = [{"type": "text", "text": text}] * bool(text)
     events: list[Json] = [
-        {"type": "content-delta", "index": 0, "delta": {"message": {"content": part}}} for part in content
+        {"type": "content-delta", "index": 0, "delta": {"message": {"content": {"text": w}}}} for w in _words(text)
     ]
     for index, call in enumerate(calls):
         events.append(
@@ -144,8 +146,10 @@ def _cohere(text: str, calls: Sequence[WireCall]) -> Spoken:
 def _ollama(text: str, calls: Sequence[WireCall]) -> Spoken:
     made = [{"id": call.id, "function": {"name": call.name, "arguments": _value(call)}} for call in calls]
     counts = {"prompt_eval_count": _INPUT_TOKENS, "eval_count": _OUTPUT_TOKENS}
-    whole = {"message": {"role": "assistant", "content": text, "tool_calls": made}, "done": True, **counts}
-    return whole, [whole]
+    message = {"role": "assistant", "content": text, "tool_calls": made}
+    whole = {"message": message, "done": True, **counts}
+    events = [{"message": {"role": "assistant", "content": word}, "done": False} for word in _words(text)]
+    return whole, [*events, whole | {"message": message | {"content": ""}}]
 
 
 def _server_sent(event: Json) -> bytes:
