@@ -16,10 +16,15 @@ def decide(call: ToolCall, tools: Toolset) -> bool | Decision:
         return Decision.deny("This tool has no handler here.")
     if not (sys.stdin and sys.stdin.isatty()):
         return Decision.deny("It needs approval, and there is no terminal to ask at.")
-    # In full, since what is approved is what is shown.
-    report("approve", f"{call.name} {json.dumps(call.arguments, indent=2, ensure_ascii=False)}", "bold yellow")
+    report("approve", f"{call.name} {_in_full(call)}", "bold yellow")
     stderr.print(inert("Run it? [y/N, or a reason to deny] "), end="", markup=False)
     answer = sys.stdin.readline().strip()
     if answer.lower() in ("y", "yes"):
         return True
     return Decision.deny("" if answer.lower() in ("n", "no") else answer)
+
+
+def _in_full(call: ToolCall) -> str:
+    """What is approved is what is shown, so nothing is cut and no character is invisible."""
+    text = json.dumps(call.arguments, indent=2, ensure_ascii=False)
+    return "".join(char if char.isprintable() or char == "\n" else json.dumps(char)[1:-1] for char in text)

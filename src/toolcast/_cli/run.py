@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import os
 from collections.abc import Iterator
 from dataclasses import asdict
 from functools import partial
@@ -12,13 +13,13 @@ from typing import Annotated, Any
 import typer
 
 from toolcast._cli.approving import decide
-from toolcast._cli.run_file import open_run, save_run
+from toolcast._cli.run_file import open_run, protect_unfinished, save_run
 from toolcast._cli.terminal import complain, one_line, print_json, print_text, report, stdout_to_stderr
 from toolcast._errors import DefinitionError
 from toolcast._gateway.gateway import Gateway
 from toolcast._gateway.model import Model
 from toolcast._loading.sources import load_tools
-from toolcast._messages.history import read_history
+from toolcast._messages.history import read_history, unanswered
 from toolcast._messages.message import Message, ToolCall
 from toolcast._messages.result import ToolResult
 from toolcast._messages.run import Run
@@ -28,6 +29,9 @@ _REMEDIES = {
     "max_steps": "raise --max-steps",
     "max_repeats": "the model kept making the same call",
     "length": "the reply reached the model's token limit",
+    "content_filter": "the provider's filter stopped the reply",
+    "malformed_call": "the model kept writing calls that its provider could not read",
+    "no_answer": "the provider sent an empty reply",
 }
 
 
@@ -50,13 +54,16 @@ def run(
     if not prompt.strip() and not resume:
         raise typer.BadParameter("it is empty; write what to ask", param_hint="PROMPT")
     logging.getLogger("toolcast").addHandler(logging.NullHandler())  # Failures are shown with their results.
-    if resume:
-        outcome = _reopened(resume, prompt, model)
-    else:
-        outcome = Run(messages=read_history([Message("system", system), prompt] if system else prompt))
     with stdout_to_stderr(), Gateway() as gateway:
-        toolset = load_tools(tools)
+        toolset = load_tools(tools)  # First, since the file may raise toolcast.limits.
+        if save and not (resume and os.path.realpath(save) == os.path.realpath(resume)):
+            protect_unfinished(save)
+        if resume:
+            outcome = _reopened(resume, prompt, model, system)
+        else:
+            outcome = Run(messages=read_history([Message("system", system), prompt] if system else prompt))
         chosen = Model(model or outcome.model or "local", base_url=base_url)
+        outcome.model = outcome.model or f"{chosen.provider}:{chosen.name}"
         follow = _Follower(outcome, save or resume)
         follow(outcome)  # A file that cannot be written shows before anything is spent.
         go_on = partial(gateway.resume_sync, model=chosen, tools=toolset, checkpoint=follow)
@@ -75,16 +82,19 @@ def run(
         raise typer.Exit(1)
 
 
-def _reopened(path: Path, prompt: str, model: str | None) -> Run:
+def _reopened(path: Path, prompt: str, model: str | None, system: str | None) -> Run:
     stored = open_run(path)
     # A run holds no address, so the provider's name alone could send the conversation to another server.
     if model is None and stored.model and not stored.model.startswith("local:"):
         raise DefinitionError(f"{path} was run with {stored.model}; give --model again, and --base-url if it had one")
+    if system and stored.messages[:1] != [Message("system", system)]:
+        raise DefinitionError(f"{path} was run with another system prompt, which cannot change; leave out --system")
+    # The first command with --resume for --save goes on with its prompt, rather than ask it again.
     asked = [entry.text for entry in stored.messages if entry.role == "user"]
-    if prompt.strip() and prompt not in asked[-1:]:
-        if stored.stop_reason != "done":
-            raise DefinitionError(f"{path} is not finished; resume it without a prompt first")
-        stored.messages.append(Message("user", prompt))
+    if prompt.strip() and prompt not in (asked[-1:] if stored.stop_reason == "done" else asked):
+        if unanswered(stored.messages):
+            raise DefinitionError(f"{path} has open calls; resume it without a prompt first")
+        stored.messages += read_history(prompt)
         stored.stop_reason = "running"
     return stored
 

@@ -26,8 +26,24 @@ def save_run(path: Path, run: Run) -> None:
             os.replace(draft, path)
         finally:
             Path(draft).unlink(missing_ok=True)
+        if os.name == "posix":  # The new name, too, must outlast a power cut.
+            folder = os.open(path.parent, os.O_RDONLY)
+            try:
+                os.fsync(folder)
+            finally:
+                os.close(folder)
     except OSError as error:
         raise DefinitionError(f"{path} cannot be written: {error.strerror}; check --save") from None
+
+
+def protect_unfinished(path: Path) -> None:
+    """Giving the same command again after a crash would repeat the calls, and erase the only record of them."""
+    try:
+        earlier = open_run(path) if path.is_file() else None
+    except DefinitionError:
+        return
+    if earlier and earlier.steps and earlier.stop_reason != "done":
+        raise DefinitionError(f"{path} holds an unfinished run; go on with --resume, or delete it to start again")
 
 
 def open_run(path: Path) -> Run:

@@ -194,7 +194,7 @@ def _history(system: str | None, messages: Messages) -> list[Entry]:
 def _copy_of(run: Run) -> Run:
     if not isinstance(run, Run):
         raise DefinitionError(f"resume takes a Run, not a {type(run).__name__}; read a stored one with Run.from_json")
-    return run._copy()
+    return run._tidied()
 
 
 def _streamed(loop: Loop) -> RunStream:

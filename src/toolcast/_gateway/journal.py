@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import inspect
+from bisect import insort
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from toolcast._gateway.tracing import Tracing
 from toolcast._messages.decision import Decision, Decisions
 from toolcast._messages.history import unanswered
-from toolcast._messages.message import Message, ToolCall, with_turn
+from toolcast._messages.message import Entry, Message, ToolCall, with_turn
 from toolcast._messages.reply import Reply
 from toolcast._messages.result import ToolResult
 from toolcast._messages.run import Run
@@ -32,6 +33,8 @@ class Journal:
         self._checkpoint = checkpoint
         self._saving = asyncio.Lock()
         self._saved_as_started: set[str] = set()
+        self._saves_work = True
+        self._find_last_turn()
 
     async def save(self, *, unless_started: str | None = None) -> None:
         """Saves come one at a time and in order, each with a copy of its own."""
@@ -40,15 +43,24 @@ class Journal:
         async with self._saving:
             if unless_started not in self._saved_as_started:
                 snapshot = self.run._copy()
+                started, self._saves_work = set(snapshot._started), False
                 if inspect.isawaitable(saving := self._checkpoint(snapshot)):
                     await saving
-                self._saved_as_started = set(snapshot._started)
+                self._saved_as_started, self._saves_work = started, True
+
+    async def save_before_raising(self, error: BaseException) -> None:
+        """A store that fails or hangs must neither hide the error nor hold up a cancellation."""
+        if self._saves_work:
+            try:
+                await self.save()
+            except Exception as unsaved:
+                error.add_note(f"The last checkpoint failed too: {unsaved!r}")
 
     async def add_reply(self, reply: Reply) -> None:
         self.run.messages.append(reply.message)
         self.run.usage += reply.usage
         self.run.steps += 1
-        self.run._started.clear()
+        self._find_last_turn()
         if self.outlet and reply.tool_calls:
             for call in reply.tool_calls:
                 self.outlet.put(call)
@@ -56,9 +68,12 @@ class Journal:
 
     async def add_start(self, call: ToolCall, *, edited: bool) -> None:
         if edited:
-            index, turn = self._last_turn()
+            turn = self.run.messages[self._turn_index]
+            assert isinstance(turn, Message)
             calls = tuple(call if call.id == other.id else other for other in turn.tool_calls)
-            self.run.messages[index] = with_turn(replace(turn, tool_calls=calls), turn._turn)
+            self.run.messages[self._turn_index] = with_turn(replace(turn, tool_calls=calls), turn._turn)
+        if call.id in self.run._started:  # An earlier process began it, and nothing here can undo that.
+            return
         self.run._started.add(call.id)
         if self._checkpoint is not None:
             try:
@@ -77,26 +92,23 @@ class Journal:
             self._record(result_for(call, call.id in self.run._started))
 
     def _record(self, result: ToolResult) -> None:
-        self.run.messages.append(result)
+        insort(self.run.messages, result, lo=self._turn_index + 1, key=self._place_after_turn)
         self.run._started.discard(result.call_id)
         if self.outlet:
             self.outlet.put(result)
 
-    def put_results_in_order(self) -> None:
-        messages = self.run.messages
-        if messages and isinstance(messages[-1], ToolResult) and self.run.steps:
-            index, turn = self._last_turn()
-            order = {call.id: position for position, call in enumerate(turn.tool_calls)}
-            messages[index + 1 :] = sorted(
-                messages[index + 1 :], key=lambda entry: order.get(getattr(entry, "call_id", ""), len(order))
-            )
+    def _place_after_turn(self, entry: Entry) -> int:
+        """Results stand in call order, before anything that the user has said since."""
+        return self._positions.get(entry.call_id if isinstance(entry, ToolResult) else "", len(self._positions))
 
-    def _last_turn(self) -> tuple[int, Message]:
+    def _find_last_turn(self) -> None:
+        self._turn_index, self._positions = -1, dict[str, int]()
         for index in reversed(range(len(self.run.messages))):
             entry = self.run.messages[index]
             if isinstance(entry, Message) and entry.role == "assistant":
-                return index, entry
-        return -1, Message("assistant")
+                self._turn_index = index
+                self._positions = {call.id: position for position, call in enumerate(entry.tool_calls)}
+                return
 
 
 class TracedRunner(Runner):

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import asyncio
-from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from toolcast._errors import DefinitionError, ProviderError
 from toolcast._gateway.journal import Checkpoint, Journal, JournalledRunner
 from toolcast._gateway.model import Model
+from toolcast._gateway.repeats import Repeats
+from toolcast._gateway.resuming import check_decisions, check_tools, check_turns, ends_in_mid_reply
 from toolcast._gateway.tracing import Tracing
 from toolcast._messages.decision import Decisions, read_decisions
 from toolcast._messages.history import unanswered
@@ -19,7 +20,6 @@ from toolcast._messages.reply import Reply, correction
 from toolcast._messages.result import ToolResult
 from toolcast._messages.run import Run
 from toolcast._providers.arranging import UNKNOWN_OUTCOME
-from toolcast._schema.values import compact
 from toolcast._tools.running import failure
 from toolcast._tools.sources import ToolSources
 from toolcast._tools.toolset import Toolset
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from toolcast._gateway.streaming import Outlet
 
 _MOST_CORRECTIONS = 2
+_GO_ON = "Your last reply did not finish. Go on from where it stopped."
 
 
 @dataclass(kw_only=True)
@@ -48,7 +49,6 @@ class Loop:
     max_total_tokens: int | None = None
     max_seconds: float | None = None
     max_repeats: int | None = 10
-    _seen: Counter[int] = field(default_factory=Counter)
 
     def __post_init__(self) -> None:
         for name in ("max_steps", "max_total_tokens", "max_seconds", "max_repeats"):
@@ -58,48 +58,56 @@ class Loop:
                 only_settles or (type(limit) in (int, float) and limit > 0)
             ):
                 raise DefinitionError(f"{name} must be a number above 0, not {limit!r}")
-        self.decisions = read_decisions(self.decisions)
-        known = {call.id for entry in self.run.messages if isinstance(entry, Message) for call in entry.tool_calls}
-        if self.resuming and (strangers := self.decisions.keys() - known):
-            pending = [call.id for call in self.run.pending]
-            raise DefinitionError(f"the run has no call {min(strangers)!r} to decide on; pending are {pending}")
+        if self.max_repeats is not None and self.max_repeats < 2:
+            raise DefinitionError("max_repeats counts a call's first time too, so it must be 2 or more, or None")
+        if self.checkpoint is not None and not callable(self.checkpoint):
+            raise DefinitionError(f"checkpoint must be a function that takes the run, not {self.checkpoint!r:.80}")
+        self._decided = read_decisions(self.decisions)
+        self._repeats = Repeats(self.run.messages if self.resuming else ())
+        if self.resuming:
+            check_decisions(self.run, self._decided)
+            check_turns(self.run, self.model)
 
     async def go(self, outlet: Outlet | None = None) -> Run:
         run = self.run
-        if self.resuming and run.stop_reason == "done":
+        if run.stop_reason == "done" and run.messages[-1:] and run.messages[-1].role == "assistant":
             return run
         journal = Journal(run, self.checkpoint, outlet)
-        run.stop_reason = "running"
+        waited, run.stop_reason = run.stop_reason == "pending", "running"
         run.model = f"{self.model.provider}:{self.model.name}"
         with self.tracing.run(run, self.model):
             try:
                 async with asyncio.timeout(self.max_seconds) as deadline:
-                    run.stop_reason = await self._steps(journal)
-            except asyncio.CancelledError:
-                run.stop_reason = "cancelled"
-                raise
-            except Exception as error:
+                    run.stop_reason = await self._take_up(journal, waited) or await self._steps(journal)
+            except (Exception, asyncio.CancelledError) as error:
                 if not (isinstance(error, TimeoutError) and deadline.expired()):
-                    run.stop_reason = "error"
+                    run.stop_reason = "error" if isinstance(error, Exception) else "cancelled"
                     if isinstance(error, ProviderError):
                         error.run = run
-                        await journal.save()
+                    await journal.save_before_raising(error)
                     raise
                 run.stop_reason = "max_seconds"
                 journal.close_open_calls(self._out_of_time)
-            finally:
-                journal.put_results_in_order()
             await journal.save()
         return run
 
+    async def _take_up(self, journal: Journal, waited: bool) -> str | None:
+        """Settle what the conversation left open, before the model is asked."""
+        open_calls = unanswered(self.run.messages)
+        if open_calls and (self.resuming or any(call.id in self._decided for call in open_calls)):
+            tools = await self.sources.current()
+            check_tools(self.run, self._decided, tools, waited=waited)
+            return await self._answer(journal, tools, open_calls)
+        # Nothing says whether these were run, so a later resume must not run them either.
+        journal.close_open_calls(lambda call, _: failure(call, UNKNOWN_OUTCOME))
+        if self.resuming and self.max_steps and ends_in_mid_reply(self.run, self.model):
+            self.run.messages.append(Message("user", _GO_ON))
+        return None
+
     async def _steps(self, journal: Journal) -> str:
         run = self.run
-        open_calls = unanswered(run.messages)
-        takes_them_up = open_calls and (self.resuming or any(call.id in (self.decisions or ()) for call in open_calls))
-        if takes_them_up and (stop := await self._answer(journal, await self.sources.current(), open_calls)):
-            return stop
-        settings, corrections = self.settings, 0
-        for _ in range(int(self.max_steps)):
+        settings, asked, corrections = self.settings, 0, 0
+        while (asked := asked + 1) <= self.max_steps:
             if self.max_total_tokens is not None and run.usage.total_tokens >= self.max_total_tokens:
                 return "max_total_tokens"
             tools = await self.sources.current()
@@ -121,7 +129,7 @@ class Loop:
             elif reply.finish_reason == "malformed_call" and corrections <= _MOST_CORRECTIONS:
                 run.messages.append(Message("user", reply._correction))
             elif not (reply.message._turn and reply.message._turn.paused):
-                return "done" if reply.finish_reason in ("stop", "other") else reply.finish_reason
+                return _why_it_ended(reply)
         return "max_steps"
 
     async def _ask(self, tools: Toolset, settings: Mapping[str, Any], outlet: Outlet | None) -> Reply:
@@ -136,17 +144,19 @@ class Loop:
         return self.settings if choice in (None, "auto", "none") else {**self.settings, "tool_choice": None}
 
     async def _answer(self, journal: Journal, tools: Toolset, calls: list[ToolCall]) -> str | None:
-        runner = JournalledRunner(journal, self.tracing, tools, self.context, self.decisions, self.max_concurrency)
-        results = await runner.answer_all(calls)
-        journal.put_results_in_order()
-        if len(results) < len(calls):
+        runner = JournalledRunner(journal, self.tracing, tools, self.context, self._decided, self.max_concurrency)
+        if len(await runner.answer_all(calls)) < len(calls):
             return "pending"
-        outcomes = {
-            hash((call.name, compact(call.arguments), result.text)) for call, result in zip(calls, results, strict=True)
-        }
-        self._seen.update(outcomes)
-        repeats = self.max_repeats is not None and any(self._seen[outcome] >= self.max_repeats for outcome in outcomes)
-        return "max_repeats" if repeats else None
+        if self.max_repeats is not None and self._repeats.count_last_turn(self.run.messages) >= self.max_repeats:
+            return "max_repeats"
+        return None
 
     def _out_of_time(self, call: ToolCall, started: bool) -> ToolResult:
         return failure(call, UNKNOWN_OUTCOME if started else "the run's time was up, and this call was not run.")
+
+
+def _why_it_ended(reply: Reply) -> str:
+    """For a reply without calls. A model may choose to say nothing, but silence for any other reason is no answer."""
+    if reply.finish_reason in ("other", "tool_calls"):
+        return "done" if reply.text.strip() else "no_answer"
+    return "done" if reply.finish_reason == "stop" else reply.finish_reason

@@ -17,6 +17,10 @@ class Decision:
     _kind: Literal["approve", "deny", "edit", "answer"]
     _detail: Any = None
 
+    def __post_init__(self) -> None:
+        if self._kind not in ("approve", "deny", "edit", "answer"):
+            raise DefinitionError("make a decision with Decision.deny, Decision.edit or Decision.answer")
+
     @classmethod
     def deny(cls, reason: str = "") -> Self:
         """Do not run the call, and tell the model why."""
@@ -25,6 +29,10 @@ class Decision:
     @classmethod
     def edit(cls, arguments: Mapping[str, Any] | str) -> Self:
         """Run the call with these arguments in place of the model's. They are validated like any."""
+        if not isinstance(arguments, Mapping | str):
+            raise DefinitionError(
+                f"Decision.edit takes all the arguments, as a dict or JSON text, not {arguments!r:.80}"
+            )
         return cls("edit", arguments)
 
     @classmethod
@@ -37,6 +45,8 @@ Decisions = Mapping[str, bool | Decision | ToolResult] | None
 
 
 def read_decisions(decisions: Decisions) -> dict[str, Decision]:
+    if not isinstance(decisions, Mapping | None):
+        raise DefinitionError(f"decisions= maps each call's id to its decision, and cannot be {decisions!r:.80}")
     read = {}
     for call_id, given in (decisions or {}).items():
         if isinstance(given, bool):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from dataclasses import dataclass, field, replace
 
-from toolcast._messages.history import unanswered
+from toolcast._messages.history import read_history, unanswered
 from toolcast._messages.message import Entry, Message, ToolCall
 from toolcast._messages.reply import Usage
 
@@ -35,17 +35,29 @@ class Run:
         """The calls that wait for a decision or a result."""
         return [call for call in unanswered(self.messages) if call.id not in self._started]
 
+    @property
+    def interrupted(self) -> list[ToolCall]:
+        """The calls that were started and have no result, so that they may or may not have taken effect."""
+        return [call for call in unanswered(self.messages) if call.id in self._started]
+
     def to_json(self) -> str:
         """The whole run, in a versioned format that later releases still read. It holds no key and no `context`."""
         from toolcast._messages.storing import write_run
 
-        return write_run(self)
+        return write_run(self._tidied())
 
     @staticmethod
     def from_json(text: str | bytes) -> Run:
+        """Raises `DefinitionError` for text that is damaged, or in a later version of the format."""
         from toolcast._messages.storing import read_run
 
         return read_run(text)
 
     def _copy(self) -> Run:
         return replace(self, messages=list(self.messages), _started=set(self._started))
+
+    def _tidied(self) -> Run:
+        """A copy, whose `messages` the caller may have changed in any way that `messages=` takes."""
+        tidied = replace(self, messages=read_history(self.messages))
+        tidied._started = {call.id for call in tidied.interrupted}
+        return tidied

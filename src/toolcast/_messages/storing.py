@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import base64
 import json
-from dataclasses import asdict, fields
+from contextlib import suppress
 from typing import Any
 
 from toolcast._errors import DefinitionError
@@ -17,25 +17,26 @@ from toolcast._schema.problems import quote
 
 FORMAT = "toolcast.run"
 VERSION = 1
+_COUNTS = ("input_tokens", "output_tokens", "cached_tokens", "reasoning_tokens")
 
 Json = dict[str, Any]
 
 
 def write_run(run: Run) -> str:
-    stored = {
-        "format": FORMAT,
-        "version": VERSION,
-        "id": run.id,
-        "model": run.model,
-        "stop_reason": run.stop_reason,
-        "steps": run.steps,
-        "usage": asdict(run.usage),
-        "started": sorted(run._started),
-        "messages": [write_result(e) if isinstance(e, ToolResult) else _write_message(e) for e in run.messages],
-    }
     try:
+        stored = {
+            "format": FORMAT,
+            "version": VERSION,
+            "id": run.id,
+            "model": run.model,
+            "stop_reason": run.stop_reason,
+            "steps": run.steps,
+            "usage": {name: getattr(run.usage, name) for name in _COUNTS},
+            "started": sorted(run._started),
+            "messages": [write_result(e) if isinstance(e, ToolResult) else _write_message(e) for e in run.messages],
+        }
         return json.dumps(stored)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, RecursionError) as error:
         raise DefinitionError(f"the run cannot be stored: a call's arguments are not JSON ({error})") from None
 
 
@@ -44,13 +45,21 @@ def _write_message(message: Message) -> Json:
     if message.reasoning:
         stored["reasoning"] = message.reasoning
     if message.tool_calls:
-        stored["tool_calls"] = [
-            {"id": call.id, "name": call.name, "arguments": call.arguments, "error": call.error}
-            for call in message.tool_calls
-        ]
-    if message._turn:
-        stored["turn"] = message._turn._asdict()
+        stored["tool_calls"] = [_write_call(call) for call in message.tool_calls]
+    if turn := message._turn:
+        # As text, so that a store that sorts keys or rounds numbers cannot spoil what a provider has signed.
+        data = json.dumps(turn.data, ensure_ascii=False, separators=(",", ":"))
+        stored["turn"] = {"origin": turn.origin, "data": data, "digest": turn.setting, "paused": turn.paused}
     return stored
+
+
+def _write_call(call: ToolCall) -> Json:
+    stored = {"id": call.id, "name": call.name, "arguments": call.arguments}
+    try:
+        json.dumps(call.arguments, allow_nan=False)
+    except ValueError:  # A model's NaN must not make the whole run invalid JSON.
+        stored["arguments"] = json.dumps(call.arguments)
+    return stored if call.error is None else stored | {"error": call.error}
 
 
 def write_result(result: ToolResult) -> Json:
@@ -58,19 +67,18 @@ def write_result(result: ToolResult) -> Json:
     stored["content"] = _write_content(result.content)
     if result.text != text_of(result.content):
         stored["text"] = result.text
-    if isinstance(result.content, str) and (value := _json_value(result, result.content)) != result.content:
-        stored["value"] = value
+    if result.value is None:
+        stored["value_is"] = "none"
+    elif _holds_json(result):
+        stored["value_is"] = "json"
     return stored
 
 
-def _json_value(result: ToolResult, content: str) -> Any:
-    """From the content, which was made when the handler returned: the value itself may have changed since."""
-    if result.value is None:
-        return None
-    try:
-        return content if isinstance(result.value, str) else json.loads(content, parse_constant=str)
-    except (ValueError, RecursionError):
-        return content
+def _holds_json(result: ToolResult) -> bool:
+    """A date or a decimal is JSON text without its quotes, and stays text."""
+    if not isinstance(result.content, str) or isinstance(result.value, str):
+        return False
+    return isinstance(result.value, int | float) or result.content.startswith(("{", "["))
 
 
 def _write_content(content: Content) -> Any:
@@ -86,27 +94,38 @@ def read_run(text: str | bytes) -> Run:
         raise DefinitionError(f"the stored run is not whole JSON ({error}); pass what Run.to_json gave") from None
     if not isinstance(stored, dict) or stored.get("format") != FORMAT:
         raise DefinitionError(f'this is not a stored run, which has "format": "{FORMAT}"; pass what Run.to_json gave')
-    if stored.get("version") != VERSION:
-        version = quote(stored.get("version"))
+    if type(version := stored.get("version")) is int and version > VERSION:
         raise DefinitionError(
-            f"the run has format version {version}, and this release reads {VERSION}; upgrade toolcast"
+            f"the run has format version {quote(version)}, and this release reads up to {VERSION}; upgrade toolcast"
         )
     place = "the top level"
     try:
+        if _field(stored, "version", int) < 1:
+            raise ValueError(f"version cannot be {version}")
         usage = _field(stored, "usage", dict)
         run = Run(
             id=_field(stored, "id", str),
             model=_field(stored, "model", str),
             messages=[],
-            usage=Usage(**{count.name: _field(usage, count.name, int, 0) for count in fields(Usage)}),
+            usage=Usage(**{name: _field(usage, name, int, 0) for name in _COUNTS}),
             steps=_field(stored, "steps", int),
             stop_reason=_field(stored, "stop_reason", str),
-            _started=set(_field(stored, "started", list)),
         )
-        for index, entry in enumerate(_field(stored, "messages", list)):
+        started = _field(stored, "started", list)
+        ids: set[str] = set()
+        for index, given in enumerate(_field(stored, "messages", list)):
             place = f"messages[{index}]"
-            run.messages.append(_read_entry(entry))
-    except (TypeError, ValueError, DefinitionError) as error:
+            run.messages.append(entry := _read_entry(given))
+            for call in entry.tool_calls if isinstance(entry, Message) else ():
+                if not call.id or call.id in ids:  # One approval would stand for two calls.
+                    raise ValueError(f"the call id {quote(call.id)} is empty or taken")
+                ids.add(call.id)
+        place, open_ids = "started", {call.id for call in run.pending}
+        for call_id in started:
+            if not isinstance(call_id, str) or call_id not in open_ids:
+                raise ValueError(f"{quote(call_id, 40)} is not the id of an open call")
+        run._started = set(started)
+    except (TypeError, ValueError, RecursionError, DefinitionError) as error:
         raise DefinitionError(f"the stored run is damaged at {place}: {error}; restore it from a copy") from None
     return run
 
@@ -126,8 +145,12 @@ def _read_entry(stored: Any) -> Entry:
     ]
     message = Message(role, _read_content(stored), tool_calls=calls, reasoning=_field(stored, "reasoning", str, ""))
     if (turn := _field(stored, "turn", dict, None)) is not None:
-        kinds = {"origin": str, "data": object, "setting": str, "paused": bool}
-        with_turn(message, Turn(**{name: _field(turn, name, kind) for name, kind in kinds.items()}))
+        try:
+            data = json.loads(_field(turn, "data", str))
+        except json.JSONDecodeError as error:
+            raise ValueError(f"the turn's data is not whole JSON ({error})") from None
+        origin, digest = _field(turn, "origin", str), _field(turn, "digest", str)
+        with_turn(message, Turn(origin, data, digest, _field(turn, "paused", bool)))
     return message
 
 
@@ -136,9 +159,13 @@ def read_result(stored: Json) -> ToolResult:
     result.is_error = _field(stored, "is_error", bool)
     result.content = content = _read_content(stored)
     result.text = _field(stored, "text", str, text_of(content))
-    result.value = stored.get(
-        "value", content if isinstance(content, str) else content[0] if len(content) == 1 else list(content)
-    )
+    result.value = content if isinstance(content, str) else content[0] if len(content) == 1 else list(content)
+    value_is = _field(stored, "value_is", str, "")
+    if value_is == "none":
+        result.value = None
+    elif value_is == "json":
+        with suppress(ValueError, RecursionError):  # Some objects only print like JSON.
+            result.value = json.loads(text_of(content))
     return result
 
 
@@ -161,6 +188,7 @@ def _field(holder: Any, name: str, kind: Any, *default: Any) -> Any:
         return default[0]
     if name not in holder:
         raise ValueError(f"{name} is missing")
-    if not isinstance(holder[name], kind):
-        raise ValueError(f"{name} cannot be {quote(holder[name], 40)}")
-    return holder[name]
+    value = holder[name]
+    if not isinstance(value, kind) or (kind is int and (isinstance(value, bool) or value < 0)):
+        raise ValueError(f"{name} cannot be {quote(value, 40)}")
+    return value

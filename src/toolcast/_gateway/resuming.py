@@ -1,0 +1,53 @@
+"""What must hold before a run goes on. Each check comes before any handler, so a mistake costs nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from toolcast._errors import DefinitionError
+from toolcast._gateway.model import Model
+from toolcast._messages.decision import Decision
+from toolcast._messages.history import call_ids
+from toolcast._messages.message import Message
+from toolcast._messages.run import Run
+from toolcast._providers.codec import MISSHAPEN
+from toolcast._tools.toolset import Toolset
+
+
+def check_decisions(run: Run, decisions: Mapping[str, Decision]) -> None:
+    if strangers := decisions.keys() - call_ids(run.messages):
+        pending = [call.id for call in run.pending]
+        raise DefinitionError(f"the run has no call {min(strangers, key=str)!r} to decide on; pending are {pending}")
+
+
+def check_tools(run: Run, decisions: Mapping[str, Decision], tools: Toolset, *, waited: bool) -> None:
+    """Without its tool, a call that waited or was approved would be lost as a call to an unknown one."""
+    for call in run.pending:
+        needs_tool = decisions[call.id]._kind in ("approve", "edit") if call.id in decisions else waited
+        if needs_tool and call.error is None and tools._find(call.name) is None:
+            raise DefinitionError(
+                f"call {call.id!r} is to {call.name!r}, which tools= lacks; pass it, or deny the call"
+            )
+
+
+def check_turns(run: Run, model: Model) -> None:
+    """A provider's own turn is opaque in a stored run, and only its codec can tell that it is whole."""
+    for index, entry in enumerate(run.messages):
+        if isinstance(entry, Message) and entry._turn and entry._turn.origin == model._origin:
+            try:
+                fits = len(model._provider.codec.read_turn(entry._turn.data).calls) == len(entry.tool_calls)
+            except MISSHAPEN:
+                fits = False
+            if not fits:
+                raise DefinitionError(
+                    f"the stored run is damaged at messages[{index}]: its turn does not fit its calls; "
+                    "restore it from a copy, or delete that turn field"
+                )
+
+
+def ends_in_mid_reply(run: Run, model: Model) -> bool:
+    """Several providers refuse a conversation that ends with the model's own words."""
+    last = run.messages[-1] if run.messages else None
+    if not isinstance(last, Message) or last.role != "assistant" or not last.text.strip():
+        return False
+    return not (last._turn and last._turn.paused and last._turn.origin == model._origin)
