@@ -36,7 +36,11 @@ _EXPECTED = {
 _OWN_KEYWORDS = (BOUNDS | COUNTS | _EXPECTED.keys()) - {"minContains", "maxContains"}
 _ALWAYS = frozenset({"allOf"})
 _UNIONS = frozenset({"anyOf", "oneOf"})
-_LAST_RESORT = ("not", "contains", "propertyNames", "unevaluatedProperties", "unevaluatedItems")
+_LAST_RESORT = ("not", "contains", "minContains", "maxContains", "unevaluatedProperties", "unevaluatedItems")
+
+
+class _Guess(Problem):
+    """Says that what follows is about only one of a union's branches."""
 
 
 def explain(schema: Schema, value: Any) -> list[Problem]:
@@ -49,7 +53,9 @@ def explain(schema: Schema, value: Any) -> list[Problem]:
         if item is None:
             pending.pop()
         elif isinstance(item, Problem):
-            found[item] = None
+            # Once is enough, or nested unions would crowd out the fault at their end.
+            if not (isinstance(item, _Guess) and any(isinstance(problem, _Guess) for problem in found)):
+                found[item] = None
         elif (id(item[0]), item[2]) not in seen:
             seen.add((id(item[0]), item[2]))
             pending.append(_faults(schema, *item))
@@ -70,8 +76,37 @@ def _faults(schema: Schema, node: Subschema, value: Any, path: Path) -> Iterator
             explained = True
             yield fault
     if not explained:
-        rule = {key: node[key] for key in (*_LAST_RESORT, "minContains", "maxContains") if key in node}
-        yield _unexpected(path, f"a value that fits {quote(rule, 400)}", value)
+        yield from _other_faults(schema, node, value, path)
+
+
+def _other_faults(schema: Schema, node: Node, value: Any, path: Path) -> Iterator[Problem]:
+    if "not" in node and schema.accepts(node["not"], value):
+        yield _unexpected(path, f"a value that does not fit {_forms(schema, [node['not']])}", value)
+        return
+    if node.get("unevaluatedProperties") is False and isinstance(value, dict):
+        parts = schema.alongside([node])
+        if unknown := [name for name in value if not any(list(member_schemas(part, name)) for part in parts)]:
+            yield from (_unknown_name(parts, name, path) for name in unknown)
+            return
+    rule = {key: _resolved(schema, node[key]) for key in _LAST_RESORT if key in node and key != "not"}
+    yield _unexpected(path, f"a value that fits {quote(rule, 400)}", value)
+
+
+def _unknown_name(nodes: list[Node], name: str, path: Path) -> Problem:
+    listed = [known for node in nodes for known in node.get("properties", ())]
+    patterns = [quote(pattern) for node in nodes for pattern in node.get("patternProperties", ())]
+    advice = [suggest(name, listed)] if listed or not patterns else []
+    advice += [f"A name may match {' or '.join(patterns[:5])}."] if patterns else []
+    return Problem((*path, name), f"unknown name. {' '.join(advice)}")
+
+
+def _resolved(schema: Schema, node: Any) -> Any:
+    """The model may have been shown no definitions, so a reference would tell it nothing."""
+    return schema.targets[node["$ref"]] if isinstance(node, dict) and node.keys() == {"$ref"} else node
+
+
+def _forms(schema: Schema, branches: list[Subschema]) -> str:
+    return " or ".join(quote(_resolved(schema, branch), 200) for branch in branches[:4]) + " ..." * (len(branches) > 4)
 
 
 def _own_validator(node: Node, *keywords: str) -> Any:
@@ -87,21 +122,25 @@ def _own_faults(schema: Schema, node: Node, value: Any, path: Path) -> Iterator[
     listed = node.get("properties", {})
     for name in node.get("required", ()):
         if name not in value:
-            yield Problem((*path, name), f"required but missing; expected {_expectation(schema, listed.get(name, {}))}")
+            expected = _expectation(schema, listed.get(name, {}), otherwise="")
+            yield Problem((*path, name), "required but missing" + (expected and f"; expected {expected}"))
     for given, names in node.get("dependentRequired", {}).items():
         for name in names if given in value else ():
             if name not in value:
                 yield Problem((*path, name), f"required when {quote(given)} is given, but missing")
     for name in value if "propertyNames" in node else ():
         if not schema.accepts(node["propertyNames"], name):
-            yield Problem((*path, name), f"the name must fit {quote(node['propertyNames'], 300)}")
+            yield Problem((*path, name), f"the name must fit {_forms(schema, [node['propertyNames']])}")
 
 
 def _member_faults(schema: Schema, node: Node, value: Any, path: Path) -> Iterator[Any]:
     for name, member in members_of(value):
         for child in member_schemas(node, name):
             if child is False and isinstance(name, str) and name not in node.get("properties", ()):
-                yield Problem((*path, name), f"unknown name. {suggest(name, node.get('properties', ()))}")
+                yield _unknown_name([node], name, path)
+            elif child is False and isinstance(name, int) and name >= len(node.get("prefixItems", ())):
+                yield _unexpected(path, f"at most {name} items", value)
+                return
             elif not schema.accepts(child, member):
                 yield child, member, (*path, name)
 
@@ -114,7 +153,7 @@ def _in_place_faults(schema: Schema, node: Node, value: Any, path: Path) -> Iter
         branches = node[keyword]
         matches = sum(schema.accepts(branch, value) for branch in branches)
         if matches > 1 and keyword == "oneOf":
-            yield Problem(path, f"must fit exactly one of {quote(branches, 400)}, but fits {matches}")
+            yield Problem(path, f"must fit exactly one of {_forms(schema, branches)}, but fits {matches}")
         elif not matches:
             yield from _union_faults(schema, branches, value, path)
 
@@ -134,7 +173,7 @@ def demanded(schema: Schema, node: Node, value: Any) -> list[Subschema]:
 def _union_faults(schema: Schema, branches: list[Subschema], value: Any, path: Path) -> Iterator[Any]:
     fitting = [b for b in branches if b is not False and _may_be_kind(schema, b, value)]
     if not fitting or (len(fitting) > 1 and not isinstance(value, dict | list)):
-        yield _unexpected(path, _expectation(schema, {"anyOf": branches}), value)
+        yield _unexpected(path, _expectation(schema, {"anyOf": branches}, bounds=bool(fitting)), value)
         return
     tags = [_tags(schema, branch) for branch in fitting]
     for name in tags[0] if isinstance(value, dict) and len(fitting) > 1 else ():
@@ -146,7 +185,7 @@ def _union_faults(schema: Schema, branches: list[Subschema], value: Any, path: P
     scores = [_likeness(schema, branch, tag, value) for branch, tag in zip(fitting, tags, strict=True)]
     best = [branch for branch, score in zip(fitting, scores, strict=True) if score == max(scores)]
     if len(best) > 1:
-        yield Problem(path, f"fits none of the {len(branches)} allowed forms: {quote(best, 400)}")
+        yield _Guess(path, f"fits none of the {len(branches)} allowed forms, such as {_forms(schema, best)}")
     yield best[0], value, path
 
 
@@ -178,14 +217,17 @@ def _may_be_kind(schema: Schema, branch: Subschema, value: Any) -> bool:
     return all(_admits_kind(node, value) for node in schema.alongside([branch], _ALWAYS))
 
 
-def _expectation(schema: Schema, node: Subschema) -> str:
+def _expectation(schema: Schema, node: Subschema, *, bounds: bool = False, otherwise: str = "another value") -> str:
     said: list[str] = []
     for part in schema.alongside([node], _ALWAYS | _UNIONS):
         if "const" in part or "enum" in part:
             said.append(quote(part["const"]) if "const" in part else f"one of {quote(part['enum'], 600)}")
+        elif bounds and (rules := [key for key in part if key in _EXPECTED]):
+            kinds = " or ".join(types_of(part)) or "a value"
+            said.append(f"{kinds} ({', '.join(_EXPECTED[key].format(quote(part[key])) for key in rules)})")
         else:
             said += types_of(part)
-    return " or ".join(list(dict.fromkeys(said))[:12]) or "a value"
+    return " or ".join(list(dict.fromkeys(said))[:12]) or otherwise
 
 
 def _unexpected(path: Path, expected: str, value: Any) -> Problem:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import hashlib
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from toolcast._blocking import blocking
@@ -132,7 +132,7 @@ class ToolsetCast:
         try:
             whole = isinstance(reply, Mapping | str | bytes) or hasattr(reply, "model_dump")
             given = self._codec.from_sdk(reply) if whole else [self._codec.from_sdk(chunk) for chunk in reply]
-            return read_reply(self._offer, self._assemble(given), CallIds((), partial(_derived_id, given)))
+            return read_reply(self._offer, self._assemble(given), CallIds((), _id_maker(given)))
         except Failure as failure:
             raise ProviderError(failure.message, status=failure.status) from None
         except MISSHAPEN as error:
@@ -151,6 +151,9 @@ class ToolsetCast:
         return assembler.finish()
 
 
-def _derived_id(reply: Any, position: int, received: str) -> str:
-    digest = hashlib.sha256(json.dumps([reply, position], default=repr).encode()).hexdigest()
-    return f"{received}tc_{digest[:16]}"
+def _id_maker(reply: Any) -> Callable[[int, str], str]:
+    @cache
+    def digest() -> int:
+        return int.from_bytes(hashlib.sha256(json.dumps(reply, default=repr).encode()).digest()[:8])
+
+    return lambda position, received: f"{received}tc_{digest() ^ position:016x}"

@@ -17,7 +17,7 @@ from toolcast._schema.casting.telling import joined
 from toolcast._schema.notes import Note
 from toolcast._schema.parsing import read_arguments
 from toolcast._schema.problems import quote, suggest
-from toolcast._tools.strictness import Strict, strict_casts
+from toolcast._tools.strictness import Strict, choose_strict
 
 if TYPE_CHECKING:
     from toolcast._providers.provider import Provider
@@ -31,7 +31,7 @@ class Offer:
         if provider.most_tools is not None and len(tools) > provider.most_tools:
             raise DefinitionError(
                 f"{provider.name} takes at most {provider.most_tools} tools in a request, and this has {len(tools)}; "
-                "offer fewer, with Toolset.filtered()"
+                "offer fewer with Toolset.filtered(), or let the model find them with Toolset.searchable()"
             )
         if dialect is not None and strict is True:  # The caller says which subset the strict mode takes.
             provider = replace(
@@ -42,7 +42,9 @@ class Offer:
         self.wire_tools: list[WireTool] = []
         self._casts: dict[str, SchemaCast] = {}
         self._by_wire_name: dict[str, Tool[..., Any]] = {}
-        strictly = strict_casts(list(tools), provider, strict if dialect is None or strict is True else False)
+        if dialect is not None and not (provider.strictness and provider.strictness.dialect is dialect):
+            strict = strict is True  # "auto" must not swap the dialect that the caller chose for another.
+        strictly, self._not_strict = choose_strict(list(tools), provider, strict)
         for tool in tools:
             cast = strictly.get(tool.name) or tool._declaration._parameters.cast(dialect or provider.dialect)
             name = legal_name(tool.name, provider.tool_name)
@@ -67,6 +69,12 @@ class Offer:
             if shown.name != tool.name:
                 rule = f"a tool's name must match {self.provider.tool_name}"
                 notes.append(Note("", f"renamed to {shown.name}", rule, tool.name))
+            if tool.name in self._not_strict:
+                notes.append(Note("", "not sent as strict", self._not_strict[tool.name], tool.name))
+            most = self.provider.most_description
+            if most and len(joined([tool.description, self._casts[tool.name].description])) > most:
+                rule = f"a tool's description may have {most:,} characters"
+                notes.append(Note("", "the end of the description moved into the schema", rule, tool.name))
             notes += [replace(note, tool=tool.name) for note in self._casts[tool.name].notes]
         return notes
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from toolcast._errors import DefinitionError
 from toolcast._schema.casting.piece import UNCHANGED
@@ -18,32 +18,62 @@ if TYPE_CHECKING:
 Strict = bool | Literal["auto"]
 
 
-def strict_casts(tools: Sequence[Tool[..., Any]], provider: Provider, strict: Strict) -> dict[str, SchemaCast]:
+class Choice(NamedTuple):
+    casts: dict[str, SchemaCast]
     """By name, the strict cast of each tool that is to have one."""
+    passed_over: dict[str, str]
+    """By name, why a tool has none although the caller asked and might expect it."""
+
+
+def choose_strict(tools: Sequence[Tool[..., Any]], provider: Provider, strict: Strict) -> Choice:
     mode = provider.strictness
+    if mode is None and strict is True:
+        return Choice({}, {tool.name: f"{provider.name} has no strict mode to turn on here" for tool in tools})
     if mode is None or strict is False or (strict == "auto" and not mode.automatic):
-        return {}
+        return Choice({}, {})
     budgets = _budgets(mode)
     spent: Counter[str] = Counter()
-    chosen = {}
+    chosen, passed_over = {}, {}
     for tool in tools:
         cast = tool._declaration._parameters.cast(mode.dialect)
         cost = _cost(cast._wire) if budgets else Counter()
-        exceeded = [what for what, most in budgets.items() if spent[what] + cost[what] > most]
-        lacks_required = mode.needs_required and not cast._wire.get("required")
-        if strict is True and (exceeded or lacks_required):
-            cause = "it has no required parameter, which each strict tool needs"
-            if exceeded:
-                what = exceeded[0]
-                cause = f"it makes {spent[what] + cost[what]} {what}, and one request may have {budgets[what]}"
+        cause = _refusal(cast, mode, spent + cost)
+        if cause and strict is True:
             raise DefinitionError(
                 f'tool {tool.name!r} cannot be strict on {provider.name}: {cause}; use strict="auto" or fewer tools'
             )
-        reshaped = tool._never_strict and cast._conversion is not UNCHANGED
-        if strict is True or (cast._lossless and not reshaped and not exceeded and not lacks_required):
+        if strict == "auto" and (cause := cause or _drawback(tool, cast, mode, cost)):
+            passed_over[tool.name] = cause
+        else:
             chosen[tool.name] = cast
             spent += cost
-    return {} if mode.whole_request and len(chosen) < len(tools) else chosen
+    if mode.whole_request and passed_over:
+        cause = f"on {provider.name} all tools are strict or none, and {next(iter(passed_over))} is not"
+        return Choice({}, dict.fromkeys(chosen, cause) | passed_over)
+    return Choice(chosen, passed_over)
+
+
+def _refusal(cast: SchemaCast, mode: Strictness, total: Counter[str]) -> str | None:
+    """Why the provider would refuse the request with this tool strict too."""
+    for what, most in _budgets(mode).items():
+        if total[what] > most:
+            return f"it makes {total[what]} {what}, and one request may have {most}"
+    if mode.needs_required and not cast._wire.get("required"):
+        return "it has no required parameter, which each strict tool needs"
+    return None
+
+
+def _drawback(tool: Tool[..., Any], cast: SchemaCast, mode: Strictness, cost: Counter[str]) -> str | None:
+    """Why the tool is better off without strict mode."""
+    if not cast._lossless:
+        return "strict mode would turn a constraint into words, or a value into JSON text"
+    if tool._never_strict and cast._conversion is not UNCHANGED:
+        return "strict mode would reshape its arguments"
+    # Budgets that hold over many tools are refused as too complex when one tool spends them.
+    for what, most in _budgets(mode).items() if mode.too_complex else ():
+        if cost[what] > max(most // 2, 1):
+            return f"{cost[what]} {what} in one tool may be refused as too complex"
+    return None
 
 
 def _budgets(mode: Strictness) -> dict[str, int]:

@@ -18,6 +18,7 @@ from toolcast._schema.casting.passes.root import root
 from toolcast._schema.casting.passes.text import leave_open
 from toolcast._schema.casting.piece import UNCHANGED, Conversion, Piece
 from toolcast._schema.casting.respelling import respell
+from toolcast._schema.casting.siblings import with_ignored_siblings
 from toolcast._schema.explaining import explain
 from toolcast._schema.keywords import DEFINITIONS, Node
 from toolcast._schema.notes import Note
@@ -117,6 +118,8 @@ def cast_parameters(parameters: Parameters, dialect: Dialect) -> SchemaCast:
         keeps_draft = source.declared_draft and dialect.allows("$schema")
         declared = {"$schema": source.declared_draft} if keeps_draft else {}
         return SchemaCast(source, dialect, declared | schema.root, UNCHANGED, notes)
+    if not dialect.has_maps and (widened := with_ignored_siblings(source)) is not source:
+        schema, misfits = widened, find_misfits(widened, dialect)
     budget = _BUDGET_AT_LEAST + _BUDGET_PER_NODE * len(schema.origins)
     for reach in _REACHES:
         builder = Builder(schema, dialect, None if reach.depth else misfits, reach, budget, exact=parameters.exact)

@@ -97,7 +97,7 @@ def respell(schema: Schema, dialect: Dialect) -> Schema:
         if all(shape.kind in ("object", None) for shape in shapes):
             root["type"] = "object"
             notes.append(Note("", "type: object added", 'the root must have "type": "object"'))
-    if dialect.root_needs_properties and "properties" not in root:
+    if dialect.root_needs_properties and root.get("type") == "object" and "properties" not in root:
         root["properties"] = {}
         notes.append(Note("", "properties: {} added", "the root must have properties"))
     respelled = wrap_standard(root)

@@ -90,10 +90,16 @@ class Shapes:
         known = set(map(id, common))
         shapes = []
         exclusive = False
+        stranded: list[Node] = []
         for branch in self._conjunction(place.musts):
             exclusive = exclusive or any("oneOf" in node for node in branch.said)
             said = tuple(node for node in branch.said if id(node) not in known)
-            shapes += _by_kind(replace(branch, hints=_distinct(branch.hints + place.hints), said=said))
+            of_branch = _by_kind(replace(branch, hints=_distinct(branch.hints + place.hints), said=said))
+            shapes += of_branch
+            if not any(shape.kind == "object" for shape in of_branch):
+                stranded += [node for node in said if "properties" in node]
+        if stranded:  # An object may not be closed to what a sibling branch lists, even one that no object fits.
+            shapes = [replace(s, hints=_distinct((*s.hints, *stranded))) if s.kind == "object" else s for s in shapes]
         return Alternatives(shapes, common, exclusive)
 
     def _conjunction(self, musts: tuple[Subschema, ...]) -> list[Shape]:
@@ -119,6 +125,8 @@ class Shapes:
         return branches
 
     def _times_union(self, branches: list[Shape], node: Node, keyword: str) -> list[Shape]:
+        if keyword == "anyOf" and any(child in ({}, True) for child in node[keyword]) and len(node) > 1:
+            return [replace(branch, hints=(*branch.hints, *node[keyword])) for branch in branches]
         options = [option for child in node[keyword] for option in self._branches_of(child)]
         about_presence = all(
             isinstance(child, dict) and CONSTRAINTS.intersection(child) <= _ONLY_ABOUT_PRESENCE

@@ -13,7 +13,9 @@ from typing import Any, NoReturn
 from toolcast._errors import DefinitionError
 from toolcast._limits import limits
 from toolcast._schema.keywords import (
+    ANNOTATIONS,
     BOUNDS,
+    CONSTRAINTS,
     COUNTS,
     DEFINITIONS,
     HOLD_LIST,
@@ -27,10 +29,10 @@ from toolcast._schema.keywords import (
     step,
 )
 from toolcast._schema.notes import Note
-from toolcast._schema.patterns import matcher
 from toolcast._schema.problems import quote
+from toolcast._schema.reading.bare import bare_properties
 from toolcast._schema.reading.references import Place, References, draft_of
-from toolcast._schema.reading.spellings import allow_null, bare_properties, names_a_type, respell
+from toolcast._schema.reading.spellings import allow_null, names_a_type, respell
 from toolcast._schema.schema import Schema
 from toolcast._schema.values import NotJson, checked_copy
 
@@ -93,7 +95,7 @@ class _Reader:
             self.targets[reference] = self.node(place.node, place.pointer, place.draft, (place,), bindings, 0)
             # A foreign container such as `components` has given up all that is needed of it.
             home = place.pointer.split("/")[1:2]
-            if home and home[0] not in HOLD_ONE | HOLD_LIST | HOLD_MAP:
+            if home and home[0] not in CONSTRAINTS | ANNOTATIONS:
                 root.pop(home[0], None)
         if self.targets:
             if "#" in self.targets:
@@ -132,7 +134,7 @@ class _Reader:
                 _refuse(f"{at}/{error.args[0]}", error.args[1])
             for keyword, held in list(node.items()):
                 here = f"{at}/{_written_as(keyword, written)}"
-                if keyword in HOLD_ONE:
+                if keyword in HOLD_ONE or keyword == "contentSchema":
                     node[keyword] = self.node(held, here, draft, way, bound, depth + 1)
                 elif keyword in HOLD_MAP or keyword in HOLD_LIST:
                     read = {}
@@ -147,7 +149,9 @@ class _Reader:
             for keyword in _REFERENCES:
                 if keyword in node:
                     self.refer(node, keyword, f"{at}/{keyword}", way, bound)
-            if node.pop("nullable", None) is True:
+            # A call's arguments are never null, whatever their root says.
+            is_the_call = written is way[0] and node.get("type") == "object" if way else False
+            if node.pop("nullable", None) is True and not is_the_call:
                 self.has_nullable = True
                 self.origins[id(node)] = at
                 node = allow_null(node)
@@ -176,6 +180,8 @@ class _Reader:
             target = self.references.resolve(written, bases[-1])
         except LookupError as error:
             _refuse(at, f"is {quote(written)}, which {error}")
+        if not isinstance(target.node, dict | bool) and target.pointer.count("/") < 2:
+            _refuse(at, f"is {quote(written)}, which points to {quote(target.node)} and not to a schema")
         anchor = written.partition("#")[2]
         if keyword != "$ref" and self.references.dynamic_anchors.get(target.base, {}).get(anchor) is target:
             target = anchors.get(anchor, target)
@@ -193,7 +199,7 @@ class _Reader:
         if len(self.names) >= _MOST_DEFINITIONS:
             _refuse("", f"refers to more than {_MOST_DEFINITIONS:,} definitions; split the tool")
         reference = "#"
-        if target.node is not self.document or bound:
+        if target.node is not self.document or bound or self.document.get("nullable") is True:
             stem = re.sub(r"[^A-Za-z0-9_.-]", "_", target.pointer.rpartition("/")[2]) or "Root"
             reference = f"#/{self.container}/{stem}"
             if reference in self.targets:
@@ -252,9 +258,6 @@ def _members(keyword: str, held: Any, at: str) -> Any:
         return ()
     if not isinstance(held, dict):
         _refuse(at, "must map names to schemas")
-    if keyword == "patternProperties":
-        for pattern in held:
-            _check_pattern(pattern, at)
     return held.items()
 
 
@@ -269,8 +272,6 @@ def _check(node: Node, keyword: str, at: str) -> None:
         if not isinstance(held, dict):
             _refuse(at, "must map property names to lists of names")
         node[keyword] = {name: _names(names, at + step(name)) for name, names in held.items()}
-    elif keyword == "pattern":
-        _check_pattern(held, at)
     elif keyword == "enum" and not isinstance(held, list):
         _refuse(at, "must be a list of the allowed values")
     elif keyword == "uniqueItems" and not isinstance(held, bool):
@@ -287,13 +288,6 @@ def _names(held: Any, at: str) -> list[str]:
     if not isinstance(held, list) or not all(type(name) is str for name in held):
         _refuse(at, f"must be a list of property names, not {quote(held)}")
     return list(dict.fromkeys(held))
-
-
-def _check_pattern(pattern: Any, at: str) -> None:
-    try:
-        matcher(pattern)
-    except (TypeError, ValueError):
-        _refuse(at, f"has {quote(pattern)}, which is not a regular expression; correct or remove it")
 
 
 def _refuse(at: str, cause: str) -> NoReturn:

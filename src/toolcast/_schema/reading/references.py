@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from typing import Any, NamedTuple
-from urllib.parse import unquote, urldefrag, urljoin
+from urllib.parse import unquote, urldefrag, urljoin, urlsplit
 
 from toolcast._schema.keywords import DEFINITIONS, HOLD_LIST, HOLD_MAP, HOLD_ONE, Node, step
 
@@ -34,8 +34,10 @@ class References:
     def __init__(self, document: Node) -> None:
         self._places: dict[int, Place] = {}
         self._by_uri: dict[str, Place] = {}
+        self._by_old_id: dict[str, Place] = {}
         self.dynamic_anchors: dict[str, dict[str, Place]] = {}
         self._index(Place(document, "", _ROOT_URI, 0))
+        self._by_uri = self._by_old_id | self._by_uri
 
     def place_of(self, node: Node) -> Place | None:
         return self._places.get(id(node))
@@ -56,7 +58,7 @@ class References:
         for token in fragment.split("/")[1:]:
             name = token.replace("~1", "/").replace("~0", "~")
             try:
-                node = place.node[int(name) if isinstance(place.node, list) else name]
+                node = place.node[int(name) if isinstance(place.node, list) and name.isdecimal() else name]
             except (LookupError, TypeError, ValueError):
                 raise LookupError(f"finds no {name!r} in #{place.pointer}; add it or correct the reference") from None
             place = self._places.get(id(node)) or place._replace(node=node, pointer=f"{place.pointer}/{token}")
@@ -76,11 +78,15 @@ class References:
                 anchors.append(anchor)
             place = self._places[id(node)] = Place(node, pointer, base, draft)
             self._by_uri.setdefault(base, place)
+            if not draft and isinstance(node.get("id"), str):  # Draft 4 that does not say so, or just a label.
+                uri, anchor = _join(base, node["id"])
+                self._by_old_id.setdefault(f"{uri}#{anchor}" if anchor else uri, place)
             for name in anchors:
                 if name and isinstance(name, str):
                     self._by_uri.setdefault(f"{base}#{name}", place)
-            if isinstance(node.get("$dynamicAnchor"), str) or node.get("$recursiveAnchor") is True:
-                self.dynamic_anchors.setdefault(base, {})[node.get("$dynamicAnchor", "")] = place
+            dynamic = node.get("$dynamicAnchor", "" if node.get("$recursiveAnchor") is True else None)
+            if isinstance(dynamic, str):
+                self.dynamic_anchors.setdefault(base, {})[dynamic] = place
             for keyword, held in node.items():
                 if keyword in _MAPS and isinstance(held, dict):
                     below = [(step(name), child) for name, child in held.items()]
@@ -106,6 +112,11 @@ def _join(base: str, reference: str) -> tuple[str, str]:
     if reference.startswith("#") or not reference:
         return base, reference[1:]
     try:
-        return urldefrag(urljoin(base, reference))
+        if urlsplit(reference).scheme:
+            return urldefrag(reference)
+        # `urljoin` resolves only under the schemes that it knows.
+        scheme, _, rest = base.partition(":")
+        uri, fragment = urldefrag(urljoin(f"https:{rest}", reference))
+        return scheme + uri.removeprefix("https"), fragment
     except ValueError:
         return reference, ""

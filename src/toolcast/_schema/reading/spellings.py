@@ -9,7 +9,9 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from toolcast._schema.keywords import ANNOTATIONS, BOUNDS, CONSTRAINTS, COUNTS, DEFINITIONS, HOLD_ONE, TYPES, Node
+from toolcast._schema.keywords import BOUNDS, CONSTRAINTS, COUNTS, TYPES, Node
+from toolcast._schema.patterns import is_pattern, tightened
+from toolcast._schema.problems import quote
 from toolcast._schema.values import compact
 
 Say = Callable[[str, str, str], None]  # keyword, what was done, why
@@ -18,6 +20,7 @@ _TYPE_NAMES = {name: name for name in TYPES} | {
     "dict": "object",
     "list": "array",
     "tuple": "array",
+    "set": "array",
     "float": "number",
     "double": "number",
     "int": "integer",
@@ -25,6 +28,7 @@ _TYPE_NAMES = {name: name for name in TYPES} | {
     "str": "string",
     "bool": "boolean",
     "none": "null",
+    "nonetype": "null",
     "any": "any",
     "type_unspecified": "any",
 }
@@ -47,14 +51,14 @@ _ANNOTATION_TYPES = {
     **dict.fromkeys(("deprecated", "readOnly", "writeOnly"), bool),
     "examples": list,
 }
-_KEYWORDS = CONSTRAINTS | ANNOTATIONS | {*DEFINITIONS, "defs", "id", "dependencies", "additionalItems", "nullable"}
 
 
 def respell(node: Node, draft: int, say: Say) -> None:
     """Raises `ValueError(keyword, cause)` for what has no reading."""
     _unset_fields(node)
     # In what is plainly JSON Schema, a key such as min_length is unknown, and constrains nothing.
-    if not draft and node.get("type") not in TYPES:
+    foreign = not draft and node.get("type") not in TYPES
+    if foreign:
         _gemini_names(node, say)
     _odd_annotations(node, say)
     if draft:
@@ -63,8 +67,9 @@ def respell(node: Node, draft: int, say: Say) -> None:
         _type_names(node, say)
     _boolean_bounds(node, say)
     _numbers_as_text(node, say)
-    if not draft:
+    if foreign or (not draft and node.get("format") == "enum"):
         _numeric_enum(node, say)
+    _loose_patterns(node, say)
     _tuple_items(node, say)
     if "dependencies" in node:
         _dependencies(node, say)
@@ -91,33 +96,14 @@ def allow_null(node: Node) -> Node:
     return node
 
 
-def bare_properties(root: Node) -> Node | None:
-    """The schema meant by a root that is only a map of properties; None for any other root."""
-    members = {name: held for name, held in root.items() if not name.startswith(("$", "x-"))}
-    if isinstance(members.get("required"), list):
-        del members["required"]
-    strangers = [name for name in members if name not in _KEYWORDS]
-    misused = [name for name in members if name in _KEYWORDS - HOLD_ONE - {"default", "const", "example"}]
-    if all(_describes_a_value(held) for held in members.values()) and (strangers or misused):
-        return {"type": "object", "properties": members} | {key: root[key] for key in root if key not in members}
-    if strangers and all(names_a_type(held) for held in members.values()) and "type" not in members:
-        return {"type": "object", "properties": members}
-    if strangers and root.keys().isdisjoint(_KEYWORDS | {"$schema", "$id"}):
-        example = compact({"type": "object", "properties": {strangers[0]: {"type": "string"}}})
-        raise ValueError(strangers[0], f"is neither a keyword nor a property's schema; write it like {example}")
-    return None
-
-
-def _describes_a_value(held: Any) -> bool:
-    """True for a schema, and false for a map of schemas whose names happen to be keywords."""
-    return isinstance(held, dict) and any(
-        not isinstance(held[key], dict) for key in held.keys() & {"type", "description", "$ref", "enum", "anyOf"}
-    )
-
-
 def _unset_fields(node: Node) -> None:
     """An SDK's dump has null for each field that was not set."""
-    for key in [key for key, held in node.items() if held is None and key not in ("default", "const")]:
+    if "type" in node and node["type"] is None and node.keys() <= {"type", "title", "description"}:
+        node["type"] = [None]  # YAML reads `type: null` so.
+    is_dump = all(
+        key in node and node[key] is None for key in ("default", "max_items" if "max_items" in node else "maxItems")
+    )
+    for key in [key for key, held in node.items() if held is None and key != "const" and (key != "default" or is_dump)]:
         del node[key]
 
 
@@ -153,15 +139,15 @@ def _ignored_by_draft(node: Node, draft: int, say: Say) -> None:
 def _type_names(node: Node, say: Say) -> None:
     written = node["type"]
     names = written if isinstance(written, list) else [written]
-    if not names or not all(map(names_a_type, names)):
+    if not names or not all(name is None or names_a_type(name) for name in names):
         raise ValueError("type", f"is {compact(written)[:80]}, which is no type; use one of {', '.join(TYPES)}")
-    read = list(dict.fromkeys(_TYPE_NAMES[name.lower()] for name in names))
+    read = list(dict.fromkeys(_TYPE_NAMES[str(name).lower()] for name in names))
     if read == names and "any" not in read:
         return
     if "any" in read:
         del node["type"]
     else:
-        node["type"] = read if isinstance(written, list) else read[0]
+        node["type"] = read if len(read) > 1 else read[0]
     say("type", f"read as {' or '.join(read)}", f"{compact(written)} is not JSON Schema's spelling")
 
 
@@ -182,11 +168,28 @@ def _numbers_as_text(node: Node, say: Say) -> None:
 
 
 def _numeric_enum(node: Node, say: Say) -> None:
-    numeric = node.get("format") == "enum" and node.get("type") in ("integer", "number")
-    if numeric and isinstance(node.get("enum"), list):
-        node["enum"] = [_number(member) for member in node["enum"]]
-        del node["format"]
+    members = node.get("enum")
+    if node.get("type") in ("integer", "number") and isinstance(members, list) and str in map(type, members):
+        node["enum"] = [_number(member) for member in members]
+        if node.get("format") == "enum":
+            del node["format"]
         say("enum", "read as numbers", "Gemini writes the members of a numeric enum as text")
+
+
+def _loose_patterns(node: Node, say: Say) -> None:
+    def read(keyword: str, pattern: Any) -> str:
+        if is_pattern(pattern):
+            return str(pattern)
+        if not isinstance(pattern, str) or not is_pattern(meant := tightened(pattern)):
+            cause = f"has {quote(pattern)}, which is not a regular expression that JSON Schema knows"
+            raise ValueError(keyword, f"{cause}; correct or remove it")
+        say(keyword, f"read as {meant}", "it is written for another language's regular expressions")
+        return meant
+
+    if "pattern" in node:
+        node["pattern"] = read("pattern", node["pattern"])
+    if isinstance(by_pattern := node.get("patternProperties"), dict):
+        node["patternProperties"] = {read("patternProperties", key): held for key, held in by_pattern.items()}
 
 
 def _number(text: Any) -> Any:
@@ -214,7 +217,8 @@ def _dependencies(node: Node, say: Say) -> None:
     for name, held in dependencies.items():
         held = [held] if isinstance(held, str) else held
         keyword = "dependentRequired" if isinstance(held, list) else "dependentSchemas"
-        node[keyword] = {**node.get(keyword, {}), name: held}
+        if isinstance(node.setdefault(keyword, {}), dict):  # The reader refuses anything else.
+            node[keyword] = {**node[keyword], name: held}
     say("dependencies", "read as dependentRequired and dependentSchemas", "2019-09 split the keyword")
 
 
@@ -223,15 +227,20 @@ def _misplaced_in_properties(node: Node, say: Say) -> None:
     if inner.get("type") == "object" and isinstance(inner.get("properties"), dict):
         node.update({key: held for key, held in inner.items() if key != "$schema"})
         say("properties", "read as the schema itself", "it holds a whole object schema, not a map of properties")
-    elif isinstance(inner.get("required"), list) and "required" not in node:
+    elif isinstance(inner.get("required"), list):
         node["properties"] = {name: held for name, held in inner.items() if name != "required"}
-        node["required"] = inner["required"]
+        _require(node, inner["required"])
         say("properties/required", "moved out of properties", "a list of names is not a property's schema")
+
+
+def _require(node: Node, names: list[Any]) -> None:
+    listed = node.get("required", [])
+    if isinstance(listed, list | bool):  # The reader refuses anything else.
+        node["required"] = [*listed, *names] if isinstance(listed, list) else names
 
 
 def _required_flags(node: Node, say: Say) -> None:
     flagged = [name for name, held in node["properties"].items() if type(held) is dict and held.get("required") is True]
     if flagged:
-        listed = node.get("required")
-        node["required"] = [*listed, *flagged] if isinstance(listed, list) else flagged
+        _require(node, flagged)
         say("properties", f"{', '.join(flagged)} listed as required", "required: true is draft 3's spelling")
