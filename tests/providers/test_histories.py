@@ -1,6 +1,8 @@
 """A history never breaks a conversation, whoever made it and whoever gets it."""
 
 import json
+from functools import reduce
+from operator import getitem
 
 import pytest
 from support.server import Answer, Server
@@ -101,6 +103,87 @@ def test_a_foreign_call_is_replayed_in_the_targets_shapes(gateway):
     ]
     body = continued(gateway, "anthropic", history, [create_tool(name="t", description="T.", schema=schema)]).json
     assert body["messages"][1]["content"][0]["input"] == {"a_b": [{"key": "x", "value": 1}]}
+
+
+def test_bedrock_opts_out_of_bound_thinking_too(gateway):
+    spec = "bedrock:us.anthropic.claude-opus-5-5-v1:0"
+    history = begun_on(gateway, spec).messages
+    assert "additionalModelRequestFields" not in continued(gateway, spec, history).json
+    for changes in ({"tools": []}, {"tool_choice": "none"}, {"system": "Be brief."}):
+        fields = continued(gateway, spec, history, **changes).json["additionalModelRequestFields"]
+        assert fields["thinking"]["block_binding"] == {"prefix_mismatch_behavior": "drop_block"}
+        assert fields["anthropic_beta"] == ["thinking-binding-controls-2026-08-01"]
+
+
+@pytest.mark.parametrize("name", ["claude-sonnet-4-6", "claude-3-7-sonnet-20250219", "claude-opus-5", "qwen"])
+def test_a_model_whose_thinking_is_not_bound_is_sent_no_opt_out(gateway, name):
+    asked = continued(gateway, f"anthropic:{name}", begun_on(gateway, f"anthropic:{name}").messages, tools=[])
+    assert ("thinking" in asked.json, "anthropic-beta" in asked.headers) == (False, False)
+
+
+@pytest.mark.parametrize(
+    ("spec", "demanded"),
+    [
+        ("gemini:gemini-3-pro", b'"thoughtSignature":"c2tpcF90aG91Z2h0'),
+        ("openai-chat:gemini-3-pro", b'"thought_signature":"c2tpcF90aG91Z2h0'),
+        ("deepseek:deepseek-chat", b'"reasoning_content":""'),
+    ],
+)
+def test_an_own_turn_made_without_thinking_gets_what_a_thinking_model_demands(gateway, spec, demanded):
+    with Server(answer(spec, "", [("c1", "tide", {"town": "Ash"})]), answer(spec, "Done.")) as server:
+        run = gateway.run_sync(model=model_at(server, spec), messages="Tides?", tools=[tide])
+    assert demanded in server.asked[1].content
+    assert demanded.split(b'"')[1].decode() not in run.to_json()
+
+
+@pytest.mark.parametrize("provider", WIRES)
+def test_an_orphaned_result_does_not_answer_a_later_call_with_its_id(gateway, provider):
+    call = Message("assistant", tool_calls=[ToolCall("tide:0", "tide", {"town": "Elm"})])
+    history = [ToolResult("tide:0", "tide", "stale"), "Now?", call, ToolResult("tide:0", "tide", "fresh")]
+    text = continued(gateway, provider, history).content.decode()
+    assert text.index("stale") < text.index("Now?") < text.index("fresh")
+
+
+def test_an_image_that_providers_refuse_is_named_instead_of_sent(gateway):
+    call = Message("assistant", tool_calls=[ToolCall("c1", "tide", {"town": "Elm"})])
+    history = ["Go", call, ToolResult("c1", "tide", Image(b"<svg/>", "image/svg+xml"))]
+    (result,) = continued(gateway, "anthropic", history).json["messages"][2]["content"]
+    assert result["content"].strip() == "(an image in image/svg+xml, which cannot be shown)"
+
+
+@pytest.mark.parametrize(
+    ("provider", "path"),
+    [
+        ("openai", ["input", 2, "output", 1, "image_url"]),
+        ("openai-chat", ["messages", 3, "content", 1, "image_url", "url"]),
+        ("anthropic", ["messages", 2, "content", 0, "content", 1, "source", "data"]),
+        ("bedrock", ["messages", 2, "content", 0, "toolResult", "content", 1, "image", "source", "bytes"]),
+        ("bedrock:meta.llama4", ["messages", 4, "content", 1, "image", "source", "bytes"]),
+        ("gemini", ["contents", 2, "parts", 0, "functionResponse", "parts", 0, "inlineData", "data"]),
+        ("gemini:gemini-2.5-pro", ["contents", 3, "parts", 1, "inlineData", "data"]),
+        ("cohere", ["messages", 3, "content", 1, "image_url", "url"]),
+        ("ollama", ["messages", 3, "images", 0]),
+    ],
+)
+def test_an_image_result_goes_where_the_provider_takes_images(gateway, provider, path):
+    call = Message("assistant", tool_calls=[ToolCall("c1", "tide", {"town": "Elm"})])
+    body = continued(gateway, provider, ["Go", call, ToolResult("c1", "tide", Image(b"plot bytes"))]).json
+    assert reduce(getitem, path, body).endswith(PICTURE_BASE64)
+
+
+@pytest.mark.parametrize(
+    ("data", "kind"), [(b"\xff\xd8\xff\xe0", "jpeg"), (b"GIF89a", "gif"), (b"RIFF\n\0\0\0WEBP", "webp")]
+)
+def test_an_images_type_is_read_off_its_bytes(tmp_path, data, kind):
+    (tmp_path / "misnamed.png").write_bytes(data)
+    assert Image(data).media_type == Image.from_file(tmp_path / "misnamed.png").media_type == f"image/{kind}"
+
+
+def test_novas_report_of_a_malformed_call_goes_back_to_it(gateway):
+    refusal = Answer({"message": "Model produced invalid sequence as part of ToolUse."}, 424)
+    with Server(refusal, answer("bedrock", "Done.")) as server:
+        run = gateway.run_sync(model=model_at(server, "bedrock:amazon.nova-pro-v1:0"), messages="Go", tools=[tide])
+    assert (run.text, b"malformed" in server.asked[1].content) == ("Done.", True)
 
 
 def test_a_paused_turn_is_sent_back(gateway):

@@ -1,14 +1,17 @@
 """The official SDKs' own clients complete a tool loop through `cast.respond`, against a loopback server."""
 
 import json
+import re
 import runpy
 from pathlib import Path
 
 import pytest
+from support.recordings import answer_of, recordings
 from support.server import Answer, Server
-from support.wires import KEY, answer, check_request, with_opaque_state
+from support.shared import params
+from support.wires import KEY, answer, check_request, events_of, framed, with_opaque_state
 
-from toolcast import Image, ProviderError, Toolset, tool
+from toolcast import Decision, Image, ProviderError, ToolContext, Toolset, create_tool, tool
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 MARKER = "T3BhcXVlU3RhdGUx"
@@ -98,6 +101,15 @@ def ollama(url, cast, stream):
     return ASKED, lambda messages: ollama.Client(url).chat("m", messages, stream=stream, **cast.request)
 
 
+def mistral(url, cast, stream):
+    from mistralai.client import Mistral
+
+    client = Mistral(api_key=KEY, server_url=url)
+    return ASKED, lambda messages: (client.chat.stream if stream else client.chat.complete)(
+        model="m", messages=messages, **cast.request
+    )
+
+
 CLIENTS = {"openai": openai_responses, "openai-chat": openai_chat, "anthropic": anthropic_messages}
 CLIENTS |= {"bedrock": bedrock, "gemini": gemini, "cohere": cohere, "ollama": ollama}
 CALLS = [("call_1", "tide", {"town_name": "Elm"}), ("call_2", "tide", {"town_name": "Ash"})]
@@ -118,6 +130,124 @@ def test_a_loop_with_the_sdks_own_client(provider, stream):
     assert all(expected in text for expected in ("The tide at a town.", "town_name", "high at Ash", "cGxvdCBieXRlcw=="))
     if not stream:
         assert MARKER in text
+        check_request(provider, server.asked[1].json)
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_loop_with_mistrals_client(stream):
+    cast = TOOLS.cast("mistral")
+    about = {"id": "r", "object": "chat.completion", "model": "m", "created": 1}
+    calls = [(f"abcdefgh{n}", name, json.dumps(arguments)) for n, (_, name, arguments) in enumerate(CALLS)]
+    events = [event | about for event in events_of("mistral", "", calls)]
+    for event in events:
+        event["choices"][0].setdefault("finish_reason", None)
+    whole = json.loads(answer("mistral", "", calls).body) | about
+    with Server(framed("mistral", events) if stream else whole) as server:
+        opening, ask = mistral(server.url, cast, stream)
+        ask([*opening, *cast.respond_sync(ask(opening)).messages])
+    check_request("mistral", server.asked[1].json)
+    assert b"high at Ash" in server.asked[1].content
+
+
+def helped_by_anthropic(url, cast):
+    import anthropic
+
+    client = anthropic.Anthropic(base_url=url, api_key=KEY)
+    with client.messages.stream(model="m", max_tokens=9, messages=ASKED, **cast.request) as stream:
+        return list(stream), stream.get_final_message()
+
+
+def helped_by_openai_chat(url, cast):
+    import openai
+
+    client = openai.OpenAI(base_url=url, api_key=KEY)
+    with client.chat.completions.stream(model="m", messages=ASKED, **cast.request) as stream:
+        return list(stream), stream.get_final_completion()
+
+
+def helped_by_openai(url, cast):
+    import openai
+
+    client = openai.OpenAI(base_url=url, api_key=KEY)
+    with client.responses.stream(model="m", input=ASKED, **cast.request) as stream:
+        return list(stream), stream.get_final_response()
+
+
+@pytest.mark.parametrize(
+    "recording",
+    params(
+        lambda: [
+            param
+            for param in recordings("anthropic", "openai-chat", "openai-responses")
+            if "stream" in param.values[0] and param.values[0]["status"] == 200 and "call" in param.values[0]["tags"]
+        ]
+    ),
+)
+def test_the_stream_helpers_events_and_final_object_give_the_turn_that_the_bare_stream_does(recording):
+    provider = recording["folder"].removesuffix("-responses")
+    cast = TOOLS.cast(provider)
+    helped = {"anthropic": helped_by_anthropic, "openai-chat": helped_by_openai_chat, "openai": helped_by_openai}
+    with Server(answer_of(recording)) as server:
+        events, final = helped[provider](server.url, cast)
+    bare = [json.loads(line[5:]) for line in recording["stream"].split("\n") if line.startswith("data: {")]
+    expected = cast.respond_sync(bare).messages
+    assert cast.respond_sync(events).messages == expected
+    assert cast.respond_sync(final).messages == expected
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("provider", CLIENTS)
+def test_calls_and_format_do_by_hand_what_respond_does(provider, stream):
+    cast = TOOLS.cast(provider)
+    with Server(answer(provider, "Let me see.", CALLS, stream=stream)) as server:
+        opening, ask = CLIENTS[provider](server.url, cast, stream)
+        calls, step = cast.calls(ask(opening)), cast.respond_sync(ask(opening))
+        assert [(call.name, call.arguments) for call in calls] == [call[1:] for call in CALLS]
+        results = cast.format([TOOLS.call_sync(call.name, call.arguments, call_id=call.id) for call in calls])
+        turn = step.messages[:3] if provider == "openai" else step.messages[:1]
+        ask([*opening, *turn, *results])
+        ask([*opening, *step.messages])
+    by_hand, by_respond = (json.loads(asked.content, object_hook=_camel_cased) for asked in server.asked[2:])
+    assert by_hand == by_respond
+
+
+def _camel_cased(node):
+    return {re.sub("_(.)", lambda found: found[1].upper(), key): held for key, held in node.items()}
+
+
+@pytest.mark.parametrize("ids", [("a", "b", "c", "d"), ("", "", "", "")], ids=["ids", "no ids"])
+@pytest.mark.parametrize("provider", CLIENTS)
+def test_pending_calls_wait_for_decisions_and_nothing_runs_twice(provider, ids):
+    ran = []
+
+    @tool(needs_approval=True)
+    def drain(lock: str, context: ToolContext[str]):
+        """Drain a lock."""
+        ran.append(f"{lock} for {context.value}")
+        return "drained"
+
+    @tool
+    def look():
+        """Look."""
+        ran.append("look")
+        return "wet"
+
+    cast = Toolset([drain, look, create_tool(name="ask", description="Ask the keeper.")]).cast(provider)
+    calls = zip(ids, ["drain", "look", "drain", "ask"], [{"lock": "Elm"}, {}, {"lock": "Ash"}, {}], strict=True)
+    with Server(answer(provider, "", list(calls))) as server:
+        opening, ask = CLIENTS[provider](server.url, cast, False)
+        reply = ask(opening)
+        step = cast.respond_sync(reply)
+        elm, ash, question = step.pending
+        assert (ran, step.done, cast.calls(reply)[0].id) == (["look"], False, elm.id)
+        step = cast.respond_sync(step, decisions={elm.id: True}, context="Kim")
+        assert step.pending == [ash, question]
+        step = cast.respond_sync(step, decisions={ash.id: Decision.deny("Boats."), question.id: Decision.answer("Aye")})
+        ask([*opening, *step.messages])
+    assert (ran, step.pending) == (["look", "Elm for Kim"], [])
+    places = [server.asked[1].content.index(text) for text in (b"drained", b"wet", b"Boats.", b"Aye")]
+    assert places == sorted(places)
+    if provider != "gemini":  # Its check wants a signature, which this reply lacks.
         check_request(provider, server.asked[1].json)
 
 

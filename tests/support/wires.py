@@ -3,6 +3,7 @@
 import base64
 import json
 from functools import cache
+from itertools import pairwise
 
 import jsonschema_rs
 from pydantic import TypeAdapter
@@ -11,7 +12,7 @@ from support.server import Answer
 from toolcast import Model
 from toolcast._providers.registry import split_spec
 from toolcast._providers.wire import WireCall
-from toolcast.testing._servers import respond
+from toolcast.testing._servers import _FRAMINGS, _SPEAKERS, respond
 
 KEY = "not-a-real-key"
 SPECS = {
@@ -48,6 +49,27 @@ def answer(provider, text="", calls=(), *, stream=False):
     sent = [WireCall(id, name, given if isinstance(given, str) else json.dumps(given)) for id, name, given in calls]
     response = respond(split_spec(SPECS.get(provider, provider))[0], text, sent, stream)
     return Answer(response.content, headers={"content-type": response.headers["content-type"]})
+
+
+def events_of(provider, text="", calls=()):
+    """The events of a streamed `answer`, for a test to alter. The last one only ends the reply."""
+    events = _SPEAKERS[wire_of(provider)](text, [WireCall(*call) for call in calls])[1]
+    if wire_of(provider) == "gemini":
+        (candidate,) = events[0]["candidates"]
+        events[:0] = [{"candidates": [{"content": {"parts": [part]}}]} for part in candidate.pop("content")["parts"]]
+    elif wire_of(provider) == "ollama":
+        events[:0] = [{"message": events[0].pop("message"), "done": False}]
+    return events
+
+
+def framed(provider, events):
+    framing = split_spec(SPECS.get(provider, provider))[0].codec.framing
+    content_type, frame = _FRAMINGS[framing]
+    texts = (json.dumps(event, ensure_ascii=False) for event in events)
+    # Unescaped, as most servers send it, so that a cut can fall inside a character.
+    written = {"sse": "data: {}\n\n", "lines": "{}\n"}.get(framing)
+    content = "".join(map(written.format, texts)).encode() if written else b"".join(map(frame, events))
+    return Answer(content, headers={"content-type": content_type})
 
 
 def with_opaque_state(provider, reply, marker):
@@ -126,7 +148,7 @@ def _check_openai_chat(body, provider):
         assert body.keys() <= ChatCompletionRequest.model_fields.keys()
         ChatCompletionRequest.model_validate(body)
         assert all(len(m["tool_call_id"]) == 9 and m["tool_call_id"].isalnum() for m in messages if m["role"] == "tool")
-        assert ("tool", "user") not in {(a["role"], b["role"]) for a, b in zip(messages, messages[1:], strict=False)}
+        assert ("tool", "user") not in {(a["role"], b["role"]) for a, b in pairwise(messages)}
     else:
         request = (
             params.CompletionCreateParamsStreaming if body.get("stream") else params.CompletionCreateParamsNonStreaming

@@ -4,35 +4,40 @@ from __future__ import annotations
 
 import base64
 import os
+import re
 from pathlib import Path
 from typing import Self
 
 from toolcast._errors import DefinitionError
 from toolcast._limits import limits
 
+_SIGNATURES = {"png": rb"\x89PNG", "jpeg": rb"\xff\xd8\xff", "gif": rb"GIF8[79]a", "webp": rb"(?s)RIFF.{4}WEBP"}
+
 
 class Image:
-    """The bytes of an image and their media type. It reaches a model as an image, never as text."""
+    """The bytes of an image and their media type, which by default is read off them. A model gets it as an image."""
 
     # Not a dataclass, which the result serialiser would take apart.
     __slots__ = ("data", "media_type")
 
-    def __init__(self, data: bytes, media_type: str = "image/png") -> None:
+    def __init__(self, data: bytes, media_type: str | None = None) -> None:
         if not isinstance(data, bytes | bytearray | memoryview):
             raise DefinitionError(f"Image takes bytes, not a {type(data).__name__}; for a path, use Image.from_file")
         self.data = bytes(data)
-        self.media_type = media_type
+        given = (media_type or _media_type_of(self.data) or "image/png").lower()
+        self.media_type = "image/jpeg" if given == "image/jpg" else given
 
     @classmethod
     def from_file(cls, path: str | os.PathLike[str]) -> Self:
         import mimetypes
 
-        media_type = {".webp": "image/webp"}.get(Path(path).suffix.lower()) or mimetypes.guess_type(path)[0] or ""
-        if not media_type.startswith("image/"):
-            raise DefinitionError(f"{path} is not named like an image; use Image(data, media_type)")
         if os.path.getsize(path) > limits.file_bytes:
             raise DefinitionError(f"{path} is larger than {limits.file_bytes:,} bytes (see toolcast.limits.file_bytes)")
-        return cls(Path(path).read_bytes(), media_type)
+        data = Path(path).read_bytes()
+        media_type = _media_type_of(data) or mimetypes.guess_type(path)[0] or ""
+        if not media_type.startswith("image/"):
+            raise DefinitionError(f"{path} is not a known kind of image; use Image(data, media_type)")
+        return cls(data, media_type)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Image) and (self.data, self.media_type) == (other.data, other.media_type)
@@ -42,6 +47,11 @@ class Image:
 
     def __repr__(self) -> str:
         return f"Image(<{len(self.data):,} bytes>, {self.media_type!r})"
+
+
+def _media_type_of(data: bytes) -> str | None:
+    """Providers refuse an image whose bytes belie its type."""
+    return next((f"image/{kind}" for kind, signature in _SIGNATURES.items() if re.match(signature, data)), None)
 
 
 def to_base64(image: Image) -> str:

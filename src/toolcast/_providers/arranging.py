@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from toolcast._providers.provider import Provider
 
 UNKNOWN_OUTCOME = "this call was interrupted, and its outcome is unknown. It may or may not have taken effect."
+# One result in another format would have every later request refused.
+_READABLE_IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 Show = Callable[[ToolCall], tuple[str, Any]]
 """A call's name and arguments as the target is shown them."""
@@ -37,16 +39,18 @@ class Arrangement:
         self.turns: list[WireTurn] = []
         self._digest = 0
         self._absorb([tools_digest, self.system])
-        results = {entry.call_id: entry for entry in reversed(history) if isinstance(entry, ToolResult)}
-        called = {call.id for entry in history if isinstance(entry, Message) for call in entry.tool_calls}
+        results = _results_by_call(history)
+        called: set[str] = set()
         for entry in history:
             if isinstance(entry, ToolResult):
                 if entry.call_id not in called:
-                    self._add_user([f"An earlier call to {entry.name or 'a tool'} gave: {entry.text}", *entry.images])
+                    orphan = wire_result("", entry.name or "a tool", entry)
+                    self._add_user([f"An earlier call to {orphan.name} gave: {orphan.text}", *orphan.images])
             elif entry.role == "user":
                 self._add_user(parts_of(entry.content))
             elif entry.role == "assistant" and (entry.tool_calls or entry.text.strip() or self._is_paused(entry)):
                 self._add_model(entry, results)
+                called.update(call.id for call in entry.tool_calls)
         if not self.turns or isinstance(self.turns[0], ModelTurn):
             self.turns.insert(0, UserTurn(["(The conversation starts here.)"]))
 
@@ -77,7 +81,7 @@ class Arrangement:
             turn = own_turn(message, self._provider, self._show, self._own_id)
             turn = turn._replace(moved=message._turn.setting != self.setting)
         self.turns.append(turn)
-        self._absorb([turn.text, *(call.id for call in turn.calls)])
+        self._absorb(["written" if turn.own is None else "received", turn.text, *(call.id for call in turn.calls)])
         if turn.calls:
             pairs = zip(message.tool_calls, turn.calls, strict=True)
             answers = [wire_result(shown.id, shown.name, results.get(call.id)) for call, shown in pairs]
@@ -103,6 +107,18 @@ class Arrangement:
         return wanted
 
 
+def _results_by_call(history: Sequence[Entry]) -> dict[str, ToolResult]:
+    """A result answers only a call before it: after a trim, an orphan may share its id with a later call."""
+    following: dict[str, ToolResult] = {}
+    results = {}
+    for entry in reversed(history):
+        if isinstance(entry, ToolResult):
+            following[entry.call_id] = entry
+        else:
+            results |= {call.id: following[call.id] for call in entry.tool_calls if call.id in following}
+    return results
+
+
 def short_id(call_id: str) -> str:
     """Nine letters and digits satisfy every provider's rule."""
     return hashlib.sha256(call_id.encode(errors="replace")).hexdigest()[:9]
@@ -115,7 +131,8 @@ def own_turn(message: Message, provider: Provider, show: Show, id_for: Callable[
     calls, mended = [], {}
     for position, (call, sent) in enumerate(zip(message.tool_calls, received, strict=True)):
         wire_id = id_for(sent.id, call.id)
-        if wire_id == sent.id and re.fullmatch(provider.tool_name, sent.name) and _is_object(sent.arguments):
+        well_formed = isinstance(sent.arguments, provider.codec.arguments_as) and _is_object(sent.arguments)
+        if wire_id == sent.id and re.fullmatch(provider.tool_name, sent.name) and well_formed:
             calls.append(sent)
         else:
             mended[position] = WireCall(wire_id, *show(call))
@@ -126,9 +143,12 @@ def own_turn(message: Message, provider: Provider, show: Show, id_for: Callable[
 def wire_result(call_id: str, name: str, result: ToolResult | None) -> WireResult:
     if result is None:
         return WireResult(call_id, name, f"Error: {UNKNOWN_OUTCOME}", (), True)
-    # Several providers refuse an empty result.
-    text = result.text if result.text.strip() else "(see the image)" if result.images else json.dumps(result.text)
-    return WireResult(call_id, name, text, result.images, result.is_error)
+    images = [image for image in result.images if image.media_type in _READABLE_IMAGES]
+    unread = [image.media_type for image in result.images if image.media_type not in _READABLE_IMAGES]
+    text = "\n".join([result.text, *(f"(an image in {kind}, which cannot be shown)" for kind in unread)])
+    if not text.strip():  # Several providers refuse an empty result.
+        text = "(see the image)" if images else json.dumps(text)
+    return WireResult(call_id, name, text, images, result.is_error)
 
 
 def _is_object(arguments: Any) -> bool:

@@ -53,6 +53,11 @@ class Blocks:
     def at(self, index: Any) -> Block | None:
         return self.last if index is None and self.all else self._by_index.get(index)
 
+    def with_input(self, index: Any) -> Block:
+        """The block for a piece of arguments, even where its index is that of a text."""
+        block = self.at(index)
+        return block if block and "name" in block.fields else self.last
+
     @property
     def last(self) -> Block:
         return self.all[-1]

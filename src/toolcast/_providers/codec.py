@@ -53,6 +53,8 @@ class Assembler(ABC):
 
 class Codec(ABC):
     needs_call_ids: ClassVar[bool] = True
+    arguments_as: ClassVar[type] = dict
+    """`str` where a call's arguments travel as JSON text."""
     framing: ClassVar[Literal["sse", "lines", "aws"]] = "sse"
 
     def __init__(self, provider: Provider) -> None:

@@ -52,10 +52,14 @@ def register_provider(
     from toolcast._providers.provider import Strictness
     from toolcast._schema.casting.dialects import dialect_named
 
-    if not re.fullmatch(r"[A-Za-z0-9_.-]+", name):
+    if not (isinstance(name, str) and re.fullmatch(r"[A-Za-z0-9_.-]+", name)):
         raise DefinitionError(f"the provider name {name!r} must be letters, digits, _, . and - only")
     if name in providers() and name not in _registered:
         raise DefinitionError(f"{name!r} is a built-in provider; choose another name, or pass base_url= to Model")
+    if not (isinstance(base_url, str) and base_url.startswith(("http://", "https://"))):
+        raise DefinitionError(f"the base_url of {name!r} must look like https://HOST[:PORT][/PATH]")
+    if max_tools is not None and not (type(max_tools) is int and max_tools > 0):
+        raise DefinitionError(f"max_tools must be a whole number above 0, not {max_tools!r}")
     model = split_spec(like)[0]
     strictness = None
     if strict_dialect:

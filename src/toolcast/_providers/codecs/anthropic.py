@@ -1,9 +1,9 @@
 """Anthropic's Messages API. A turn is its list of content blocks.
 
 Quirks:
-    unbound_thinking  thinking blocks stay valid whatever changes before them
-    no_forcing        a forced tool choice is refused
-    short_replies     the output limit is 4,096 tokens
+    bound_thinking  a thinking block is refused once anything before it has changed
+    no_forcing      a forced tool choice is refused
+    short_replies   the output limit is 4,096 tokens
 """
 
 from __future__ import annotations
@@ -35,7 +35,8 @@ _FINISH: dict[str, FinishReason] = {
     "schema_enforcement_failed": "malformed_call",
 }
 _SETTINGS = {"max_tokens": "max_tokens", "temperature": "temperature", "top_p": "top_p", "stop": "stop_sequences"}
-_DROP_STALE_BLOCKS = {"block_binding": {"prefix_mismatch_behavior": "drop_block"}}
+DROP_STALE_THINKING = {"type": "adaptive", "block_binding": {"prefix_mismatch_behavior": "drop_block"}}
+BINDING_BETA = "thinking-binding-controls-2026-08-01"
 
 
 class AnthropicMessages(Codec):
@@ -62,8 +63,8 @@ class AnthropicMessages(Codec):
             if prompt.tool_choice or prompt.parallel_tool_calls is False:
                 body["tool_choice"] = self._tool_choice(prompt)
         if self._has_stale_thinking(prompt) and thinking.get("type") != "disabled":
-            body["thinking"] = {"type": "adaptive"} | _DROP_STALE_BLOCKS
-            headers["anthropic-beta"] = "thinking-binding-controls-2026-08-01"
+            body["thinking"] = DROP_STALE_THINKING
+            headers["anthropic-beta"] = BINDING_BETA
         return Request("/messages", body, headers)
 
     def _tool_choice(self, prompt: Prompt) -> Json:
@@ -78,7 +79,7 @@ class AnthropicMessages(Codec):
     def _has_stale_thinking(self, prompt: Prompt) -> bool:
         moved = (turn.own for turn in prompt.turns if isinstance(turn, ModelTurn) and turn.moved)
         thinks = any(block["type"] in ("thinking", "redacted_thinking") for own in moved for block in own)
-        return thinks and "unbound_thinking" not in self.provider.quirks
+        return thinks and "bound_thinking" in self.provider.quirks
 
     def write_user(self, turn: UserTurn) -> list[Json]:
         return [{"role": "user", "content": [_block(part) for part in turn.parts]}]

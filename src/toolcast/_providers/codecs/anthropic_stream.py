@@ -21,25 +21,32 @@ class MessagesAssembler(Assembler):
         if kind == "content_block_delta":
             return self._add(event.get("index"), event["delta"])
         if kind == "content_block_start":
-            start = event["content_block"]
-            is_call = start["type"] == "tool_use"
-            block = self._blocks.start(event.get("index"), start, call_id=start.get("id", "") if is_call else None)
-            return [block.announced(start["name"])] if is_call else [Delta("text", start.get("text") or "")]
+            return self._start(event.get("index"), event["content_block"])
         if kind in ("message_start", "message_delta"):
-            usage = (event.get("message") or event).get("usage") or {}
+            message = event.get("message") or event.get("delta") or {}
+            usage = event.get("usage") or message.get("usage") or {}
             self._message["usage"] |= {key: count for key, count in usage.items() if count}
-            self._message |= event.get("delta") or {}
-        elif kind == "error":
+            self._message["stop_reason"] = message.get("stop_reason") or self._message.get("stop_reason")
+            # A call made by code that the provider runs comes whole, in the opening event.
+            return [delta for block in enumerate(message.get("content") or ()) for delta in self._start(*block)]
+        if kind == "error":
             raise reported_failure(event)
         self._ended = self._ended or kind == "message_stop"
         return ()
 
+    def _start(self, index: int | None, start: Json) -> list[Delta]:
+        is_call = start["type"] == "tool_use"
+        block = self._blocks.start(index, start, call_id=(start.get("id") or "") if is_call else None)
+        block.fields["citations"] = list(start.get("citations") or ()) or None
+        return [block.announced(start["name"])] if is_call else [Delta("text", start.get("text") or "")]
+
     def _add(self, index: int | None, delta: Json) -> list[Delta]:
-        block = self._blocks.at(index) or self._blocks.last
         if "partial_json" in delta:
-            return block.add_arguments(delta["partial_json"])
+            return self._blocks.with_input(index).add_arguments(delta["partial_json"])
+        block = self._blocks.at(index) or self._blocks.last
         if "citation" in delta:
-            block.fields["citations"] = [*(block.fields.get("citations") or ()), delta["citation"]]
+            block.fields["citations"] = block.fields["citations"] or []
+            block.fields["citations"].append(delta["citation"])
         for key in ("text", "thinking", "signature", "content"):
             if isinstance(delta.get(key), str):
                 block.texts[key].append(delta[key])

@@ -5,6 +5,7 @@ Quirks:
     images_after     a result cannot hold an image
     results_alone    nothing may share a message with results
     no_forcing       a forced tool choice is refused
+    bound_thinking   a reasoning block is refused once anything before it has changed
 """
 
 from __future__ import annotations
@@ -18,8 +19,10 @@ from toolcast._errors import DefinitionError
 from toolcast._messages.image import Image, to_base64
 from toolcast._messages.reply import FinishReason, Usage
 from toolcast._providers.codec import Assembler, Codec, alternating, bytes_as_base64, mend
-from toolcast._providers.codecs.bedrock_stream import ConverseAssembler, is_call
+from toolcast._providers.codecs.anthropic import BINDING_BETA, DROP_STALE_THINKING
+from toolcast._providers.codecs.bedrock_stream import ConverseAssembler, failure_of, is_call
 from toolcast._providers.wire import (
+    Failure,
     Json,
     ModelTurn,
     Prompt,
@@ -74,11 +77,19 @@ class BedrockConverse(Codec):
         else:  # Tool blocks are refused without tools, and there is no way to offer tools but forbid their use.
             messages = [m | {"content": [new for old in m["content"] for new in _in_words(old)]} for m in messages]
         body["messages"] = self._join(messages)
+        thinking = prompt.extra.get("additionalModelRequestFields", {}).get("thinking") or {}
+        if self._has_stale_thinking(prompt) and thinking.get("type") != "disabled":
+            body["additionalModelRequestFields"] = {"thinking": DROP_STALE_THINKING, "anthropic_beta": [BINDING_BETA]}
         if prompt.system:
             body["system"] = [{"text": prompt.system}]
         if settings := {_SETTINGS[key]: held for key, held in prompt.settings.items() if key in _SETTINGS}:
             body["inferenceConfig"] = settings
         return Request(f"/model/{quote(prompt.model, safe='')}/converse{'-stream' * prompt.stream}", body)
+
+    def _has_stale_thinking(self, prompt: Prompt) -> bool:
+        withheld = bool(prompt.tools) and prompt.tool_choice == "none"
+        moved = (turn.own or () for turn in prompt.turns if isinstance(turn, ModelTurn) and (turn.moved or withheld))
+        return "bound_thinking" in self.provider.quirks and any("reasoningContent" in b for own in moved for b in own)
 
     def _join(self, messages: list[Json]) -> list[Json]:
         bridged: list[Json] = []
@@ -130,6 +141,9 @@ class BedrockConverse(Codec):
 
     def assembler(self) -> Assembler:
         return ConverseAssembler(self.read_reply)
+
+    def read_failure(self, body: Any) -> Failure:
+        return failure_of(body)
 
 
 def _block(part: str | Image) -> Json:

@@ -22,6 +22,14 @@ def is_call(tool_use: Json | None) -> bool:
     return bool(tool_use) and (tool_use or {}).get("type") != "server_tool_use"
 
 
+def failure_of(body: object, status: int | None = None) -> Failure:
+    message = error_message(body)
+    # Nova reports a malformed call as an error.
+    return Failure(
+        message, status, malformed_call="invalid sequence as part of ToolUse" in message, permanent=not status
+    )
+
+
 class ConverseAssembler(Assembler):
     def __init__(self, read_reply: Callable[[Json], WireReply]) -> None:
         self._read_reply = read_reply
@@ -42,12 +50,12 @@ class ConverseAssembler(Assembler):
         elif kind in ("messageStop", "metadata"):
             self._reply |= payload
         elif kind.lower().endswith(("exception", "error")):
-            raise Failure(error_message(payload), _STATUSES.get(kind), permanent=kind not in _STATUSES)
+            raise failure_of(payload, _STATUSES.get(kind))
         return ()
 
     def _add(self, index: int | None, delta: Json) -> list[Delta]:
         if "toolUse" in delta:
-            return (self._blocks.at(index) or self._blocks.last).add_arguments(delta["toolUse"].get("input", ""))
+            return self._blocks.with_input(index).add_arguments(delta["toolUse"].get("input", ""))
         if "toolResult" in delta:
             self._blocks.last.fields["content"] += delta["toolResult"]
         elif "text" in delta:

@@ -7,9 +7,9 @@ from typing import Any
 
 from toolcast._messages.reply import FinishReason, Usage
 from toolcast._providers.blocks import Blocks
+from toolcast._providers.call_pieces import CallPieces
 from toolcast._providers.codec import Assembler, error_message, offered
 from toolcast._providers.codecs.openai_chat import OpenAIChat
-from toolcast._providers.codecs.openai_chat_stream import CallPieces
 from toolcast._providers.wire import Delta, Failure, Json, Prompt, Request, WireReply, WireTool, ended_early
 
 _FINISH: dict[str, FinishReason] = {

@@ -1,7 +1,8 @@
 """Gemini's generateContent, on its own API and on Vertex. A turn is its list of parts.
 
 Quirks:
-    images_after  a result cannot hold an image
+    images_after        a result cannot hold an image
+    signature_on_calls  each turn with calls needs a thought signature, which earlier models do not always give
 """
 
 from __future__ import annotations
@@ -102,6 +103,8 @@ class Gemini(Codec):
             before = turns[index - 1]
             if isinstance(turn, ResultsTurn) and isinstance(before, ModelTurn) and before.own is None:
                 turns[index] = ResultsTurn([result._replace(id="") for result in turn.results])
+            elif isinstance(turn, ModelTurn) and turn.own and "signature_on_calls" in self.provider.quirks:
+                turns[index] = turn._replace(own=_signed(turn.own))
         return super().write_turns(turns)
 
     def write_user(self, turn: UserTurn) -> list[Json]:
@@ -111,9 +114,7 @@ class Gemini(Codec):
         if turn.own is not None:
             parts = mend(turn, lambda part: "functionCall" in part, lambda part, call: part | _function_call(call))
             return [{"role": "model", "parts": parts}]
-        calls = [_function_call(call._replace(id="")) for call in turn.calls]
-        if calls:
-            calls[0]["thoughtSignature"] = NO_SIGNATURE
+        calls = _signed([_function_call(call._replace(id="")) for call in turn.calls])
         return [{"role": "model", "parts": [_part(turn.text), *calls] if turn.text.strip() else calls}]
 
     def write_results(self, results: Sequence[WireResult]) -> list[Json]:
@@ -176,6 +177,13 @@ def _part(part: str | Image) -> Json:
 
 def _function_call(call: WireCall) -> Json:
     return {"functionCall": {"name": call.name, "args": call.arguments} | ({"id": call.id} if call.id else {})}
+
+
+def _signed(parts: list[Json]) -> list[Json]:
+    if any("thoughtSignature" in part for part in parts):
+        return parts
+    first = next((part for part in parts if "functionCall" in part), None)
+    return [part | {"thoughtSignature": NO_SIGNATURE} if part is first else part for part in parts]
 
 
 def _camel_cased(value: Any) -> Any:

@@ -11,6 +11,7 @@ from toolcast._providers.wire import Delta, Json, WireReply, ended_early
 from toolcast._schema.values import compact
 
 _STEP = re.compile(r"""\.([^.\[]+)|\[(\d+)\]|\[['"](.*?)['"]\]""")
+_UNFINISHED = "FINISH_REASON_UNSPECIFIED"
 
 
 class _Pieces(list[str]):
@@ -33,9 +34,8 @@ class GeminiAssembler(Assembler):
         deltas: list[Delta] = []
         for candidate in event.get("candidates") or ():
             if not candidate.get("index"):
-                self._candidate |= {
-                    key: candidate[key] for key in ("finishReason", "finishMessage") if key in candidate
-                }
+                if (candidate.get("finishReason") or _UNFINISHED) != _UNFINISHED:
+                    self._candidate = candidate
                 for part in (candidate.get("content") or {}).get("parts") or ():
                     deltas += self._add_call(part) if "functionCall" in part else self._add_other(part)
         return deltas
@@ -56,7 +56,9 @@ class GeminiAssembler(Assembler):
         """A call comes whole, or on Vertex as values by path for as long as it says `willContinue`."""
         piece = part["functionCall"]
         deltas = []
-        if piece.get("name"):
+        if piece.get("name") and not (self._open_call and self._continues(piece, self._open_call["functionCall"])):
+            if self._open_call:
+                raise ended_early()
             call = {key: held for key, held in piece.items() if key not in ("partialArgs", "willContinue")}
             self._parts.append(part | {"functionCall": call})
             self._open_call = self._parts[-1]
@@ -75,12 +77,20 @@ class GeminiAssembler(Assembler):
             )
         return deltas
 
+    @staticmethod
+    def _continues(piece: Json, call: Json) -> bool:
+        return all(piece.get(key) in (None, call.get(key)) for key in ("name", "id"))
+
     def finish(self) -> WireReply:
         ended = "finishReason" in self._candidate or self._reply.get("promptFeedback", {}).get("blockReason")
-        if not ended or (self._open_call and self._candidate.get("finishReason") == "STOP"):
+        # A call counts as cut off only where it is the last part.
+        parts = sorted(self._parts, key=lambda part: part is self._open_call)
+        reply = self._read_reply(
+            self._reply | {"candidates": [self._candidate | {"content": {"parts": _joined(parts)}}]}
+        )
+        if not ended or (self._open_call and reply.finish in ("stop", "other")):
             raise ended_early()
-        candidate = self._candidate | {"content": {"parts": _joined(self._parts)}}
-        return self._read_reply(self._reply | {"candidates": [candidate]})
+        return reply
 
 
 def _set(arguments: Json, partial: Json) -> None:

@@ -26,6 +26,7 @@ from toolcast._schema.values import compact
 
 class Ollama(OpenAIChat):
     needs_call_ids = False
+    arguments_as = dict
     framing = "lines"
 
     def write_request(self, prompt: Prompt) -> Request:

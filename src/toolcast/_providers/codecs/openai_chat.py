@@ -14,7 +14,7 @@ Quirks:
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from toolcast._messages.image import Image, to_data_url
 from toolcast._messages.reply import FinishReason, Usage
@@ -47,6 +47,8 @@ _SENT_BACK_OF_CALL = ("id", "extra_content")
 
 
 class OpenAIChat(Codec):
+    arguments_as: ClassVar[type] = str
+
     def declare(self, tools: Sequence[WireTool]) -> list[Json]:
         mode = self.provider.strictness
         declared = []
@@ -59,7 +61,8 @@ class OpenAIChat(Codec):
 
     def from_sdk(self, given: Any) -> Json:
         body = super().from_sdk(given)
-        return body["data"] if body.keys() == {"data"} else body  # Mistral's SDK wraps each chunk.
+        # Mistral's SDK wraps each chunk, and so does the stream helper of OpenAI's.
+        return body["data"] if body.keys() == {"data"} else body.get("chunk", body)
 
     def write_request(self, prompt: Prompt) -> Request:
         quirks = self.provider.quirks
@@ -76,12 +79,31 @@ class OpenAIChat(Codec):
 
     def write_messages(self, prompt: Prompt) -> list[Json]:
         messages: list[Json] = [{"role": "system", "content": prompt.system}] if prompt.system else []
-        needs_bridge = "no_user_after_tool" in self.provider.quirks
-        for message in self.write_turns(prompt.turns):
-            if needs_bridge and message["role"] == "user" and messages and messages[-1]["role"] == "tool":
-                messages.append({"role": "assistant", "content": "OK."})
-            messages.append(message)
-        return messages
+        written = self._bridged(self.write_turns(prompt.turns))
+        return messages + [self._with_state(message) if "tool_calls" in message else message for message in written]
+
+    def to_sdk(self, messages: list[Json]) -> list[Any]:
+        return self._bridged(messages)
+
+    def _bridged(self, messages: list[Json]) -> list[Json]:
+        if "no_user_after_tool" not in self.provider.quirks:
+            return messages
+        bridged: list[Json] = []
+        for message in messages:
+            if message["role"] == "user" and bridged and bridged[-1]["role"] == "tool":
+                bridged.append({"role": "assistant", "content": "OK."})
+            bridged.append(message)
+        return bridged
+
+    def _with_state(self, message: Json) -> Json:
+        """Calls that were made elsewhere, or without thinking, lack what a thinking model demands of them."""
+        if "reasoning_on_calls" in self.provider.quirks:
+            message = {"reasoning_content": ""} | message
+        if "signature_on_calls" in self.provider.quirks and "extra_content" not in message:
+            first, *others = message["tool_calls"]
+            signed = {"extra_content": {"google": {"thought_signature": NO_SIGNATURE}}} | first
+            message = message | {"tool_calls": [signed, *others]}
+        return message
 
     def _write_tools(self, prompt: Prompt) -> Json:
         quirks = self.provider.quirks
@@ -112,10 +134,6 @@ class OpenAIChat(Codec):
         message: Json = {"role": "assistant"} | ({"content": turn.text} if turn.text.strip() else {})
         if turn.calls:
             message["tool_calls"] = [self.write_call(call) for call in turn.calls]
-            if "reasoning_on_calls" in self.provider.quirks:
-                message["reasoning_content"] = ""
-            if "signature_on_calls" in self.provider.quirks:
-                message["tool_calls"][0]["extra_content"] = {"google": {"thought_signature": NO_SIGNATURE}}
         return [message]
 
     def write_call(self, call: WireCall) -> Json:

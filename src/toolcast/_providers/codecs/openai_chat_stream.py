@@ -1,16 +1,14 @@
-"""Assemble a streamed chat completion, whose look-alikes omit, repeat and change ids and indexes."""
+"""Assemble a streamed chat completion."""
 
 from __future__ import annotations
 
-import json
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
 from typing import Any
 
+from toolcast._providers.call_pieces import CallPieces
 from toolcast._providers.codec import Assembler, reported_failure
 from toolcast._providers.wire import Delta, Json, WireReply, ended_early
-from toolcast._schema.values import compact
 
 _TEXTS = ("text", "summary", "data", "signature")
 
@@ -21,80 +19,6 @@ def split_content(content: Any) -> tuple[str, str]:
         return content, ""
     text = "".join(part.get("text") or "" for part in content)
     return text, "".join(split_content(part.get("thinking") or "")[0] for part in content)
-
-
-@dataclass
-class _Call:
-    position: int
-    id: str = ""
-    name: str = ""
-    parts: list[str] = field(default_factory=list)
-    extra: Json = field(default_factory=dict)
-    announced: bool = False
-
-    def is_whole(self) -> bool:
-        if not self.parts or not self.parts[-1].rstrip().endswith("}"):
-            return False
-        try:
-            json.loads("".join(self.parts), strict=False)
-        except ValueError:
-            return False
-        return True
-
-
-class CallPieces:
-    """The calls of one reply, from their pieces."""
-
-    def __init__(self) -> None:
-        self.calls: list[_Call] = []
-        self._by_index: dict[Any, _Call] = {}
-        self._by_id: dict[str, _Call] = {}
-
-    def add(self, piece: Json, index: Any, deltas: list[Delta]) -> None:
-        function = piece.get("function") or {}
-        call_id, name, arguments = piece.get("id"), function.get("name"), function.get("arguments")
-        if arguments is not None and type(arguments) is not str:
-            arguments = compact(arguments)
-        call = self._by_index.get(index)
-        if call is None or call_id or name:
-            call = self._find(call, index, call_id or "", name or "", arguments or "")
-        if piece.get("extra_content"):
-            call.extra["extra_content"] = piece["extra_content"]
-        if not call.announced and (call.name or arguments):
-            call.announced = True
-            deltas.append(Delta("call", call.name, call.position, call.id))
-        if arguments:
-            call.parts.append(arguments)
-            deltas.append(Delta("arguments", arguments, call.position, call.id))
-
-    def _find(self, at_index: _Call | None, index: Any, call_id: str, name: str, arguments: str) -> _Call:
-        known = self._by_id.get(call_id)
-        call = known if known and not (at_index and at_index.id == call_id) else at_index
-        if call is None and self.calls and (index is None or not (call_id or name) or (arguments and not name)):
-            call = self.calls[-1]
-        if call is not None and name and call.name:
-            # A name comes with a new call, but some servers repeat it with every piece.
-            other_id = bool(call_id) and call_id != call.id
-            elsewhere = index is not None and at_index is None and not call.parts
-            begins_again = (arguments.lstrip().startswith("{") or not arguments) and call.is_whole()
-            fresh = begins_again and (other_id or bool(arguments) or not call_id or at_index is None)
-            if name != call.name or fresh or elsewhere or (other_id and not call.parts and not arguments.strip()):
-                call = None
-            elif other_id and not call.parts:
-                call = None if arguments.rstrip().endswith("}") else call
-        if call is None:
-            call = _Call(len(self.calls))
-            self.calls.append(call)
-        call.id, call.name = call.id or call_id, call.name or name
-        self._by_index[index] = call
-        if call_id:
-            self._by_id[call_id] = call
-        return call
-
-    def whole(self) -> list[Json]:
-        return [
-            {"id": c.id, "function": {"name": c.name, "arguments": "".join(c.parts)}, **c.extra} for c in self.calls
-        ]
 
 
 class ChatAssembler(Assembler):
@@ -116,6 +40,8 @@ class ChatAssembler(Assembler):
         for choice in event.get("choices") or ():
             if choice.get("index"):
                 continue
+            if choice.get("error"):
+                raise reported_failure(choice)
             self._finish = choice.get("finish_reason") or self._finish
             delta = choice.get("delta") or {}
             if len(delta) > 1 or "tool_calls" not in delta:

@@ -32,6 +32,8 @@ _SETTINGS = {"max_tokens": "max_output_tokens", "temperature": "temperature", "t
 
 
 class OpenAIResponses(Codec):
+    arguments_as = str
+
     def declare(self, tools: Sequence[WireTool]) -> list[Json]:
         # Left out, `strict` means "if possible" here, and the server makes optional parameters required.
         flagged = "always_strict" not in self.provider.quirks

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -22,11 +23,13 @@ class _Item:
     done: bool = False
 
     def whole(self) -> Json:
-        if self.done or not self.parts:
-            return self.item
         text = "".join(self.parts)
         if self.item["type"] == "function_call":
-            return self.item | {"arguments": text}
+            return self.item | {
+                "arguments": (self.done and self.item.get("arguments")) or text or self.item.get("arguments")
+            }
+        if self.done or not text:
+            return self.item
         return self.item | {"content": [{"type": "output_text", "text": text, "annotations": []}]}
 
 
@@ -35,15 +38,17 @@ class ResponsesAssembler(Assembler):
         self._read_reply = read_reply
         self._items: list[_Item] = []
         self._by_key: dict[Any, _Item] = {}
+        self._by_type: defaultdict[str, deque[_Item]] = defaultdict(deque)
         self._calls = 0
         self._response: Json | None = None
 
     def feed(self, event: Json) -> Iterable[Delta]:
         kind = event.get("type")
         if kind == "response.function_call_arguments.delta":
-            item = self._find(event.get("item_id"), event) or self._items[-1]
-            item.parts.append(event["delta"])
-            return (Delta("arguments", event["delta"], item.call, item.item.get("call_id") or ""),)
+            return self._add_arguments(self._call_of(event), event["delta"])
+        if kind == "response.function_call_arguments.done" and self._items:
+            item = self._call_of(event)
+            return () if item.parts else self._add_arguments(item, event.get("arguments") or "")
         if kind in _TEXT:
             if message := self._find(event.get("item_id"), event):
                 message.parts.append(event["delta"])
@@ -65,9 +70,24 @@ class ResponsesAssembler(Assembler):
         by_index, by_id = self._by_key.get(event.get("output_index")), self._by_key.get(item_id)
         return by_index if by_index and (by_id is None or by_index.item.get("id") == item_id) else by_id
 
+    def _call_of(self, event: Json) -> _Item:
+        item = self._find(event.get("item_id"), event)
+        return item if item and not item.done and item.item["type"] == "function_call" else self._items[-1]
+
+    def _add_arguments(self, item: _Item, text: str) -> list[Delta]:
+        item.parts.append(text)
+        return [Delta("arguments", text, item.call, item.item.get("call_id") or "")]
+
+    def _first_open(self, kind: str) -> _Item | None:
+        items = self._by_type[kind]
+        while items and items[0].done:
+            items.popleft()
+        return items[0] if items else None
+
     def _add(self, event: Json) -> list[Delta]:
         item = _Item(event["item"], self._calls)
         self._items.append(item)
+        self._by_type[item.item["type"]].append(item)
         keys = (event.get("output_index"), item.item.get("id"), item.item.get("call_id"))
         self._by_key |= {key: item for key in keys if key is not None}
         if item.item["type"] != "function_call":
@@ -79,14 +99,13 @@ class ResponsesAssembler(Assembler):
         whole = event["item"]
         item = self._find(whole.get("id") or whole.get("call_id"), event)
         if item is None or item.done or item.item["type"] != whole["type"]:
-            item = next(
-                (other for other in self._items if not other.done and other.item["type"] == whole["type"]), None
-            )
+            is_repeat = item is not None and item.item == whole and (whole.get("id") or whole.get("call_id"))
+            item = self._first_open(whole["type"]) or (item if is_repeat else None)
         deltas = [] if item else self._add(event)
         item = item or self._items[-1]
         item.item, item.done = whole, True
         if whole["type"] == "function_call" and not item.parts:
-            deltas.append(Delta("arguments", whole.get("arguments") or "", item.call, whole.get("call_id") or ""))
+            deltas += self._add_arguments(item, whole.get("arguments") or "")
         return deltas
 
     def finish(self) -> WireReply:

@@ -15,6 +15,7 @@ _STRICT = Strictness(
     "|does not support strict",
 )
 _NO_FORCING = r"(opus|sonnet)-5[-.][5-9](?!\d)|(fable|mythos)-5[-.][1-9](?!\d)"
+_BOUND_THINKING = rf"{_NO_FORCING}|haiku-5[-.][5-9](?!\d)|claude-[a-z]+-[6-9]"
 _BEFORE_STRICT = r"claude-(3|(opus|sonnet)-4(-[01])?(-\d{8}|$))"
 
 ROWS = (
@@ -32,7 +33,7 @@ ROWS = (
         by_model={
             _NO_FORCING: {"quirks": {"no_forcing"}},
             _BEFORE_STRICT: {"strictness": replace(_STRICT, automatic=False)},
-            r"claude-(3|\w+-4)": {"quirks": {"unbound_thinking"}},
+            _BOUND_THINKING: {"quirks": {"bound_thinking"}},
             r"claude-3-(haiku|opus|sonnet)": {"quirks": {"short_replies"}},
         },
     ),
@@ -52,6 +53,7 @@ ROWS = (
             r"^(?!$|.*(claude|nova))": {"quirks": {"images_after"}},
             _BEFORE_STRICT: {"strictness": replace(_STRICT, automatic=False)},
             _NO_FORCING: {"quirks": {"no_forcing"}},
+            _BOUND_THINKING: {"quirks": {"bound_thinking"}},
             r"meta\.|mistral\.|writer\.": {"quirks": {"results_alone"}},
             r"writer\.": {"quirks": {"no_status"}},
         },

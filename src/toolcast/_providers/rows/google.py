@@ -19,7 +19,11 @@ _GEMINI = Provider(
     strictness=_VALIDATED,
     tool_name=r"[A-Za-z_][A-Za-z0-9_.:-]{0,127}",
     most_tools=512,
-    by_model={r"gemini-[12]": {"quirks": {"images_after"}}, r"gemini-(1|2\.0)|gemma": {"strictness": None}},
+    by_model={
+        r"gemini-[12]": {"quirks": {"images_after"}},
+        r"gemini-(1|2\.0)|gemma": {"strictness": None},
+        r"gemini-([3-9]|[a-z-]+-latest)": {"quirks": {"signature_on_calls"}},
+    },
 )
 
 ROWS = (
