@@ -53,9 +53,9 @@ def wait_for(coroutine: Coroutine[Any, Any, R]) -> R:
     future = asyncio.run_coroutine_threadsafe(watched(), _loop(level))
     try:
         return future.result()
-    except KeyboardInterrupt:
-        future.cancel()
-        ended.wait(timeout=5)  # Handlers get to run their own clean-up.
+    except BaseException:
+        if future.cancel():  # The wait was interrupted, by Ctrl-C or by a signal's handler that exits.
+            ended.wait(timeout=5)  # Handlers get to run their own clean-up.
         raise
 
 

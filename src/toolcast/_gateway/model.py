@@ -24,7 +24,7 @@ class Model:
 
     `settings` may hold `max_tokens`, `temperature`, `top_p`, `stop`, `seed`, `tool_choice` and
     `parallel_tool_calls`, which mean the same everywhere, and a cloud's options such as `region`.
-    Any other is merged into the request's body as it is.
+    Any other goes into the request's body: an object is merged with the one there, and a list is appended.
     """
 
     def __init__(
@@ -52,10 +52,8 @@ class Model:
         self._provider = provider
         self._access = access(provider, base_url, api_key, options)
         self._strict, self._dialect = read_cast_options(strict, dialect)
-        self._headers = {name.lower(): value for name, value in (headers or {}).items()}
-        for header, value in self._headers.items():
-            if not (isinstance(value, str) and value.isascii() and value.isprintable()):
-                raise DefinitionError(f"the header {header!r} must be ASCII text on one line")
+        self._headers = _read_headers(headers or {})
+        self._access.secrets.add_named(self._headers.items())
         self._recover_text_calls = recover_text_calls
         self._settings = settings
 
@@ -81,14 +79,14 @@ class Model:
             return f"{provider.name}/{maker[maker.lastindex or 0] if maker else self.name}"
         return provider.name
 
-    def _without_secrets(self, text: str) -> str:
-        sent = [
-            value.split()[-1] for name, value in self._headers.items() if re.search("auth|key|token", name) and value
-        ]
-        for secret in sorted({*self._access.secrets, *sent}, key=len, reverse=True):
-            # Striking out a dummy key of a letter or two would only garble the text.
-            text = text.replace(secret, "[secret]") if secret and len(secret) > 5 else text
-        return text
+
+def _read_headers(given: Mapping[str, str]) -> dict[str, str]:
+    for name, value in given.items():
+        if not (isinstance(name, str) and re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII)):
+            raise DefinitionError("a name in headers= is not a header's name, such as x-team")  # It may hold a key.
+        if not (isinstance(value, str) and value.isascii() and value.strip().isprintable()):
+            raise DefinitionError(f"the header {name!r} must be ASCII text on one line")
+    return {name.lower(): value.strip() for name, value in given.items()}
 
 
 def as_model(model: Model | str) -> Model:

@@ -16,6 +16,15 @@ from toolcast._schema.problems import suggest
 from toolcast._tools.offer import Offer
 
 _COMMON = ("max_tokens", "temperature", "top_p", "stop", "seed")
+_OF_MODEL = ("api_key", "base_url", "headers", "strict", "dialect", "recover_text_calls")
+# Each would otherwise be sent to the provider in the body, and not do what was meant.
+_NOT_SETTINGS = {
+    **{name: f"pass it to Model(..., {name}=)" for name in _OF_MODEL},
+    **{name: f"pass it to Gateway({name}=)" for name in ("timeout", "max_retries", "http_client")},
+    "stream": "use stream_chat or stream_run",
+    "extra_body": "pass its members as keyword arguments",
+    "extra_headers": "use Model(..., headers=)",
+}
 
 
 def write_request(
@@ -27,8 +36,10 @@ def write_request(
         common["stop"] = [common["stop"]]
     tool_choice, forced_tool = _tool_choice(extra.pop("tool_choice", None), offer)
     parallel_tool_calls = extra.pop("parallel_tool_calls", None)
-    if "stream" in extra:
-        raise DefinitionError("stream is not a setting; use stream_chat or stream_run")
+    for name in extra:
+        if name in _NOT_SETTINGS or name in model._access.option_names:
+            remedy = _NOT_SETTINGS.get(name, f"pass it to Model(..., {name}=)")
+            raise DefinitionError(f"{name} is not a setting; {remedy}")
     prompt = Prompt(
         provider=model._provider,
         model=model.name,
@@ -43,10 +54,14 @@ def write_request(
         stream=stream,
     )
     request = model._provider.codec.write_request(prompt)
-    headers = {"content-type": "application/json", **request.headers}
+    return request._replace(body=_merged(request.body, extra))
+
+
+def with_own_headers(model: Model, of_codec: Mapping[str, str]) -> dict[str, str]:
+    headers = {"content-type": "application/json", **of_codec}
     for name, value in model._headers.items():
         headers[name] = f"{value},{headers[name]}" if name.endswith("-beta") and name in headers else value
-    return Request(request.path, _merged(request.body, extra), headers)
+    return headers
 
 
 def encode_body(body: Any) -> bytes:
@@ -67,7 +82,11 @@ def _tool_choice(given: Any, offer: Offer) -> tuple[Literal["auto", "none", "req
         if not offer.wire_tools:
             raise DefinitionError('tool_choice="required" needs at least one tool in tools=')
         return "required", None
-    name = given.get("function", given).get("name") if isinstance(given, Mapping) else getattr(given, "name", given)
+    named = given.get("function", given) if isinstance(given, Mapping) else given
+    if isinstance(named, Mapping):
+        name = named.get("name", named)
+    else:
+        name = getattr(named, "name", None) or getattr(named, "__name__", named)
     if not isinstance(name, str) or name not in offer.tools:
         known = suggest(str(name), [tool.name for tool in offer.tools])
         raise DefinitionError(f'tool_choice is "auto", "none", "required" or a tool\'s name, not {name!r}. {known}')
@@ -77,6 +96,10 @@ def _tool_choice(given: Any, offer: Offer) -> tuple[Literal["auto", "none", "req
 def _merged(body: dict[str, Any], extra: Mapping[str, Any]) -> dict[str, Any]:
     merged = dict(body)
     for name, value in extra.items():
-        both_objects = isinstance(value, Mapping) and isinstance(body.get(name), dict)
-        merged[name] = _merged(body[name], value) if both_objects else value
+        present = body.get(name)
+        if isinstance(present, dict) and isinstance(value, Mapping):
+            value = _merged(present, value)
+        elif isinstance(present, list) and isinstance(value, list | tuple):
+            value = [*present, *(item for item in value if item not in present)]
+        merged[name] = value
     return merged

@@ -89,6 +89,8 @@ class _Stream(Generic[T]):
             raise DefinitionError(
                 "enter the stream before iterating it: `async with gateway.stream_chat(...) as stream`"
             )
+        if self._task.get_loop() is not asyncio.get_running_loop():  # It would wait for ever.
+            raise DefinitionError("iterate a stream where it was entered: `async for` in `async with`, `for` in `with`")
         while not outlet.events:
             if self._task.done():
                 if not self._task.cancelled():

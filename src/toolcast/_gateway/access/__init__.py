@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from urllib.parse import urlsplit
 
 from toolcast._errors import DefinitionError
+from toolcast._gateway.access.secrets import Secrets
 
 if TYPE_CHECKING:
     from toolcast._providers.provider import Provider
@@ -22,14 +23,17 @@ class Access:
     def __init__(
         self, provider: Provider, base_url: str | None, api_key: str | None, options: Mapping[str, Any]
     ) -> None:
+        if not isinstance(api_key, str | None):
+            raise DefinitionError(f"api_key takes text, not a {type(api_key).__name__}")
         self.provider = provider
         self.options = options
-        self.base_url = base_url or os.environ.get(provider.base_url_variable or "") or provider.base_url
+        self.base_url = str(base_url or os.environ.get(provider.base_url_variable or "") or provider.base_url).strip()
         from_environment = (os.environ[name] for name in provider.key_variables if os.environ.get(name))
         self.key = (next(from_environment, "") if api_key is None else api_key).strip()
         self.key_was_given = api_key is not None
-        self.secrets = {self.key}
-        """Whatever must be struck out of an error's text. Add each token that is sent."""
+        self.secrets = Secrets()
+        self.secrets.add(self.key)
+        self.secrets.add_from_url(self.base_url)
         if not (self.key.isascii() and self.key.isprintable()):
             raise DefinitionError(f"the key for {provider.name} holds a line break or a character that is not ASCII")
 
@@ -45,7 +49,11 @@ class Access:
         provider = self.provider
         if self.key:
             return {provider.key_header: f"Bearer {self.key}" if provider.key_header == "authorization" else self.key}
-        if provider.key_variables and self.base_url == provider.base_url and self.base_url.startswith("https:"):
+        if (
+            provider.key_variables
+            and self.base_url.rstrip("/") == provider.base_url
+            and self.base_url.startswith("https:")
+        ):
             raise DefinitionError(f"{provider.name} needs a key; set {provider.key_variables[0]} or pass api_key=")
         return {}
 

@@ -7,8 +7,9 @@ import os
 from functools import cached_property, lru_cache
 from typing import Any
 
-from toolcast._errors import DefinitionError, ProviderError
+from toolcast._errors import DefinitionError
 from toolcast._gateway.access import Access, join_url, missing_extra
+from toolcast._providers.wire import Failure
 
 
 class AwsAccess(Access):
@@ -60,8 +61,8 @@ class AwsAccess(Access):
                 )
             credentials = found.get_frozen_credentials()
         except (BotoCoreError, ClientError) as error:
-            raise ProviderError(f"bedrock cannot get AWS credentials: {error}") from None
-        self.secrets |= {credentials.access_key, credentials.secret_key, credentials.token or ""}
+            raise Failure(f"bedrock cannot get AWS credentials: {error}", permanent=True) from None
+        self.secrets.add_tokens(credentials.access_key, credentials.secret_key, credentials.token)
         request = AWSRequest("POST", url, data=content)
         SigV4Auth(credentials, "bedrock", self._region).add_auth(request)
         return {name.lower(): value for name, value in request.headers.items()}

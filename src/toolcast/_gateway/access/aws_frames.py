@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import json
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator
 
 from toolcast._gateway.access import missing_extra
 from toolcast._providers.wire import Failure, Json
 
 
-async def events(chunks: AsyncIterator[bytes]) -> AsyncIterator[Json]:
+async def events(chunks: AsyncIterator[bytes]) -> AsyncGenerator[Json, None]:
     """Each as `{type: payload}`, as boto3 gives them."""
     try:
         from botocore.eventstream import EventStreamBuffer, ParserError

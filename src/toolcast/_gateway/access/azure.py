@@ -20,12 +20,16 @@ class AzureAccess(Access):
         return join_url(re.sub(r"/openai(/v1)?/?(?=\?|$)", "", self.base_url), self.provider.path + path)
 
     async def headers(self, url: str, content: bytes) -> dict[str, str]:
-        token = "" if self.key else os.environ.get("AZURE_OPENAI_AD_TOKEN", "").strip()
+        token = "" if self.key else os.environ.get("AZURE_OPENAI_AD_TOKEN", "")
         if provide := self.options.get("azure_ad_token_provider"):
             token = await asyncio.to_thread(provide)
             token = await token if inspect.isawaitable(token) else token
-        if token:
-            self.secrets.add(token)
+            if not (isinstance(token, str) and token.strip()):
+                raise DefinitionError(
+                    f"azure_ad_token_provider must return the token as text, not a {type(token).__name__}"
+                )
+        if token := token.strip():
+            self.secrets.add_tokens(token)
             return {"authorization": f"Bearer {token}"}
         if not self.key:
             raise DefinitionError("azure needs AZURE_OPENAI_API_KEY, api_key= or azure_ad_token_provider=")

@@ -9,9 +9,11 @@ from functools import cached_property, lru_cache
 from typing import Any
 from urllib.parse import quote
 
-from toolcast._errors import DefinitionError, ProviderError
+from toolcast._errors import DefinitionError
 from toolcast._gateway.access import Access, join_url, missing_extra
+from toolcast._providers.wire import Failure
 
+_SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
 _refreshing = threading.Lock()
 
 
@@ -24,27 +26,32 @@ class VertexAccess(Access):
 
     @property
     def _by_key(self) -> bool:
-        """As in Google's SDK, a project or credentials win over a key that is only in the environment."""
-        chosen = (
-            self.options.get("project") or self.options.get("credentials") or os.environ.get("GOOGLE_CLOUD_PROJECT")
-        )
+        """As in Google's SDK, a place or credentials win over a key that is only in the environment."""
+        chosen = self._place("project") or self._place("location") or self.options.get("credentials")
         return bool(self.key) and (self.key_was_given or not chosen)
+
+    def _place(self, name: str) -> str:
+        """As there too, a key that is given alone wins over the environment's project and location."""
+        key_alone = (
+            self.key and self.key_was_given and not (self.options.get("project") or self.options.get("location"))
+        )
+        return str(self.options.get(name) or ("" if key_alone else os.environ.get(f"GOOGLE_CLOUD_{name.upper()}", "")))
 
     @cached_property
     def _credentials(self) -> tuple[Any, str | None]:
         if given := self.options.get("credentials"):
-            return given, getattr(given, "project_id", None)
+            return _scoped(given), getattr(given, "project_id", None)
         return _default_credentials(os.environ.get("GOOGLE_APPLICATION_CREDENTIALS"))
 
     @cached_property
     def _project(self) -> str:
-        project = self.options.get("project") or os.environ.get("GOOGLE_CLOUD_PROJECT")
+        project = self._place("project")
         if not (project or self._by_key or self._credentials[1]):
             raise DefinitionError("vertex needs a project; set GOOGLE_CLOUD_PROJECT or pass project=")
         return str(project or ("" if self._by_key else self._credentials[1]))
 
     def url(self, path: str) -> str:
-        location = self.options.get("location") or os.environ.get("GOOGLE_CLOUD_LOCATION") or "global"
+        location = self._place("location") or "global"
         if not location.replace("-", "").isalnum():
             raise DefinitionError(f"{location!r} is not a location, such as us-central1 or global")
         regional = f"aiplatform.{location}.rep" if location in ("us", "eu") else f"{location}-aiplatform"
@@ -57,13 +64,25 @@ class VertexAccess(Access):
 
     def _bearer(self) -> dict[str, str]:
         credentials = self._credentials[0]
-        with _refreshing:
-            if not credentials.valid:
-                _refresh(credentials)
+        self.secrets.add_tokens(*(getattr(credentials, name, None) for name in ("refresh_token", "client_secret")))
+        if not credentials.valid:
+            with _refreshing:
+                if not credentials.valid:
+                    _refresh(credentials)
         headers: dict[str, str] = {}
         credentials.apply(headers)
-        self.secrets.add(credentials.token or "")
+        self.secrets.add_tokens(credentials.token)
         return headers
+
+
+def _scoped(credentials: Any) -> Any:
+    """A service account read from its file has no scope yet, and Google gives no token without one."""
+    if not hasattr(credentials, "refresh"):
+        kind = type(credentials).__name__
+        raise DefinitionError(
+            f"credentials= takes google-auth's Credentials, not a {kind}; name a key file in GOOGLE_APPLICATION_CREDENTIALS"
+        )
+    return credentials.with_scopes(_SCOPES) if getattr(credentials, "requires_scopes", False) else credentials
 
 
 def _refresh(credentials: Any) -> None:
@@ -75,7 +94,7 @@ def _refresh(credentials: Any) -> None:
     try:
         credentials.refresh(Request())
     except GoogleAuthError as error:
-        raise ProviderError(f"vertex cannot refresh its Google credentials: {error}") from None
+        raise Failure(f"vertex cannot refresh its Google credentials: {error}", permanent=True) from None
 
 
 @lru_cache(maxsize=4)
@@ -86,7 +105,9 @@ def _default_credentials(key_file: str | None) -> tuple[Any, str | None]:
     except ImportError:
         raise missing_extra("vertex") from None
     try:
-        return google.auth.default(scopes=["https://www.googleapis.com/auth/cloud-platform"])
-    except DefaultCredentialsError:
+        return google.auth.default(scopes=_SCOPES)
+    except DefaultCredentialsError as error:
+        if key_file:
+            raise DefinitionError(f"vertex cannot use GOOGLE_APPLICATION_CREDENTIALS: {error.args[0]}") from None
         remedy = "run `gcloud auth application-default login`, or pass credentials= or api_key="
         raise DefinitionError(f"vertex found no Google credentials; {remedy}") from None

@@ -1,0 +1,86 @@
+"""Strike keys out of text, including what the libraries below log while they handle a request."""
+
+from __future__ import annotations
+
+import base64
+import logging
+import os
+import re
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from functools import cache
+from urllib.parse import parse_qsl, quote, unquote, urlsplit
+
+_SECRET_NAME = re.compile("auth|key|token|secret|pass|cookie|^sig|^code$", re.IGNORECASE)
+_SHORTEST = 6
+"""Striking out a dummy key of a letter or two would only garble the text."""
+_RECOGNISED_BY = 12
+_LOGGERS = ("httpx2", "httpcore2.http11", "httpcore2.http2", "botocore.auth")
+
+_in_use: ContextVar[Secrets | None] = ContextVar("toolcast_secrets", default=None)
+
+
+class Secrets:
+    def __init__(self) -> None:
+        self._lasting: list[str] = []
+        self._tokens: deque[str] = deque(maxlen=32)
+
+    def add(self, *secrets: str | None) -> None:
+        self._lasting += filter(None, secrets)
+
+    def add_named(self, pairs: Iterable[tuple[str, str]]) -> None:
+        """Of headers or query parameters, those named like a secret. A scheme such as Bearer is none."""
+        self.add(*(value.rpartition(" ")[2] for name, value in pairs if _SECRET_NAME.search(name)))
+
+    def add_from_url(self, url: str) -> None:
+        with suppress(ValueError):  # Such a URL is refused when it is used.
+            parts = urlsplit(url)
+            self.add_named(parse_qsl(parts.query.replace("+", "%2B")))
+            if parts.username or parts.password:
+                basic = unquote(f"{parts.username}:{parts.password or ''}")
+                secret = parts.password or parts.username or ""
+                self.add(secret, unquote(secret), base64.b64encode(basic.encode()).decode())
+
+    def add_tokens(self, *tokens: str | None) -> None:
+        """They expire and are replaced, so only the latest are kept."""
+        self._tokens += [token for token in tokens if token and token not in tuple(self._tokens)]
+
+    def struck_from(self, text: str) -> str:
+        """A secret is known by its beginning, since a long text may have been cut in the middle of one."""
+        known = [secret for secret in (*self._lasting, *self._tokens) if len(secret) >= _SHORTEST]
+        spellings = {spelling for s in known for spelling in (s, quote(s), quote(s, safe=""), s.replace("/", r"\/"))}
+        if not spellings:
+            return text
+        beginnings = re.compile("|".join(re.escape(spelling[:_RECOGNISED_BY]) for spelling in spellings))
+        kept, position = [], 0
+        while found := beginnings.search(text, position):
+            start = found.start()
+            kept.append(text[position:start])
+            position = start + max(len(os.path.commonprefix([s, text[start : start + len(s)]])) for s in spellings)
+        return "[secret]".join([*kept, text[position:]])
+
+    @contextmanager
+    def kept_from_logs(self) -> Iterator[None]:
+        """httpx2 logs each URL, and botocore the session token. Records made outside this block are left alone."""
+        _filter_logs()
+        token = _in_use.set(self)
+        try:
+            yield
+        finally:
+            _in_use.reset(token)
+
+
+@cache
+def _filter_logs() -> None:
+    for name in _LOGGERS:
+        logging.getLogger(name).addFilter(_strike_from_record)
+
+
+def _strike_from_record(record: logging.LogRecord) -> bool:
+    if secrets := _in_use.get():
+        message = record.getMessage()
+        if (struck := secrets.struck_from(message)) != message:
+            record.msg, record.args = struck, ()
+    return True
