@@ -1,13 +1,18 @@
+import re
+import subprocess
+import sysconfig
 from pathlib import Path
 
 import pytest
 
 import toolcast
 
+ROOT = Path(__file__).parents[2]
+
 
 @pytest.fixture(scope="module")
 def tools():
-    return toolcast.load_tools(str(Path(__file__).parents[2] / "examples/tools.py"))
+    return toolcast.load_tools(str(ROOT / "examples/tools.py"))
 
 
 @pytest.mark.parametrize(
@@ -31,6 +36,18 @@ async def test_the_calculator_explains_a_refusal(tools, expression, message):
     result = await tools.call("calculate", {"expression": expression})
     assert result.is_error
     assert message in result.text
+
+
+@pytest.mark.model
+def test_the_demo_answers_through_both_tools():
+    [question] = re.findall(r"^QUESTION := (.+)", (ROOT / "Makefile").read_text(), re.MULTILINE)
+    command = [Path(sysconfig.get_path("scripts"), "toolcast"), "run", "examples/tools.py", question]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=900)
+    assert done.returncode == 0, done.stderr
+    assert re.search(r"convert_units +42\.1648128", done.stderr)
+    assert re.search(r"days_between +46", done.stderr)
+    assert "42.16" in done.stdout
+    assert "46 days" in done.stdout
 
 
 @pytest.mark.model

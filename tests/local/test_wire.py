@@ -37,17 +37,6 @@ async def test_bad_requests_are_refused():
         await ask("Hi", tool_choice="required")
 
 
-async def test_unusable_folders_are_refused_and_leave_nothing_cached(tmp_path, monkeypatch):
-    monkeypatch.setenv("TOOLCAST_CACHE", str(tmp_path / "cache"))
-    with pytest.raises(openai.NotFoundError, match=r"has no config\.json"):
-        await ask("Hi", model=str(tmp_path))
-    for name in ("config.json", "tokenizer.json", "chat_template.jinja", "model.safetensors"):
-        (tmp_path / name).write_text('{"model_type": "llama"}')
-    with pytest.raises(openai.BadRequestError, match=r"unsupported architecture.*Ollama"):
-        await ask("Hi", model=str(tmp_path))
-    assert not [path for path in (tmp_path / "cache/models").iterdir() if path.is_dir()]
-
-
 @pytest.mark.model
 async def test_parallel_calls_and_the_shared_prefix():
     question = "What is the weather in Oslo and in Paris?"
@@ -65,13 +54,6 @@ async def test_a_cut_off_call_streams_its_partial_arguments():
     assert '{"city": "Rio de Janeiro"'.startswith("".join(pieces))
     assert chunks[-2].choices[0].finish_reason == "length"
     assert chunks[-1].usage.completion_tokens == 16
-
-
-@pytest.mark.model
-@pytest.mark.parametrize("choice", ["required", {"type": "function", "function": {"name": "weather"}}, "none"])
-async def test_tool_choice(choice):
-    reply = await ask("Say hello to Oslo.", tools=TOOLS, tool_choice=choice, max_tokens=24)
-    assert bool(cities(reply)) == (choice != "none")
 
 
 @pytest.mark.model

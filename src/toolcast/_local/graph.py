@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -10,33 +9,18 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
+from toolcast._local.checkpoint import Checkpoint, widen
+
 _BLOCK = 32  # weights that share one scale
 _ALIGNMENT = 65536  # lets onnxruntime map a tensor from the file on every system
 _CONTRIB = "com.microsoft"
 
-
-class _Checkpoint:
-    """A safetensors file. Read by hand, since the numpy side of that library has no bfloat16."""
-
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        with path.open("rb") as file:
-            size = int.from_bytes(file.read(8), "little")
-            if size > path.stat().st_size:
-                raise ValueError(f"{path.name} is not a safetensors file")
-            self._index = json.loads(file.read(size))
-        self._start = 8 + size
-
-    def __getitem__(self, name: str) -> NDArray[np.uint16]:
-        entry = self._index[name]
-        if entry["dtype"] != "BF16":
-            raise ValueError(f"{name} is {entry['dtype']}, not BF16")
-        offset = self._start + entry["data_offsets"][0]
-        return np.memmap(self._path, np.uint16, "r", offset, tuple(entry["shape"]))
-
-
-def _widen(bfloat16: NDArray[np.uint16]) -> NDArray[np.float32]:
-    return (bfloat16.astype(np.uint32) << 16).view(np.float32)
+# What config.json must give.
+SETTINGS = (
+    *("hidden_size", "num_hidden_layers", "num_attention_heads", "num_key_value_heads", "max_position_embeddings"),
+    *("attention_multiplier", "embedding_multiplier", "residual_multiplier", "logits_scaling"),
+    *("rope_theta", "rms_norm_eps", "tie_word_embeddings", "vocab_size", "eos_token_id"),
+)
 
 
 def _quantise(weight: NDArray[np.uint16]) -> tuple[NDArray[np.uint8], NDArray[np.float32]]:
@@ -45,14 +29,14 @@ def _quantise(weight: NDArray[np.uint16]) -> tuple[NDArray[np.uint8], NDArray[np
     scales = np.empty((rows, blocks), np.float32)
     for start in range(0, rows, 256):  # a few rows at a time, to stay in the processor's cache
         band = slice(start, start + 256)
-        values = _widen(weight[band]).reshape(-1, blocks, _BLOCK)
+        values = widen(weight[band]).reshape(-1, blocks, _BLOCK)
         scales[band] = np.maximum(np.abs(values).max(axis=2), 1e-20) / 127
         levels[band] = np.rint(values / scales[band, :, None]) + 128
     return levels, scales
 
 
 class _Builder:
-    def __init__(self, config: dict[str, Any], checkpoint: _Checkpoint, weights: BinaryIO) -> None:
+    def __init__(self, config: dict[str, Any], checkpoint: Checkpoint, weights: BinaryIO) -> None:
         self.config, self.checkpoint, self.weights = config, checkpoint, weights
         self.nodes: list[Any] = []
         self.tensors: list[TensorProto] = []
@@ -81,7 +65,7 @@ class _Builder:
         return self.op("Mul", x, self.constant(np.array(factor, np.float32)))
 
     def norm(self, x: str, name: str) -> str:
-        gain = self.constant(_widen(self.checkpoint[f"{name}.weight"]))
+        gain = self.constant(widen(self.checkpoint[f"{name}.weight"]))
         return self.op("SimplifiedLayerNormalization", x, gain, axis=-1, epsilon=self.config["rms_norm_eps"])
 
     def linear(self, x: str, weight: NDArray[np.uint16]) -> str:
@@ -149,7 +133,7 @@ def supports(config: dict[str, Any]) -> bool:
 def build(config: dict[str, Any], checkpoint: Path, folder: Path) -> None:
     """Write `model.onnx` and `weights.bin`. The graph gives the logits of the last token that it is fed."""
     with (folder / "weights.bin").open("wb") as weights:
-        builder = _Builder(config, _Checkpoint(checkpoint), weights)
+        builder = _Builder(config, Checkpoint(checkpoint), weights)
         logits = builder.logits()
     value, slots = helper.make_tensor_value_info, range(2 * config["num_hidden_layers"])
     shape = [1, config["num_key_value_heads"], "capacity", config["hidden_size"] // config["num_attention_heads"]]

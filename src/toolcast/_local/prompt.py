@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from jinja2 import Template
 from jinja2.sandbox import SandboxedEnvironment
 from llguidance import LLTokenizer
 
@@ -21,19 +22,30 @@ _LONGEST_TOKEN = 128  # characters
 _to_json = partial(json.dumps, ensure_ascii=False)
 
 
+def read_tokenizer(path: Path, config: dict[str, Any]) -> tuple[LLTokenizer, dict[str, int]]:
+    """The tokenizer, and the token of each marker."""
+    markers = {token["content"]: token["id"] for token in json.loads(path.read_bytes())["added_tokens"]}
+    if missing := {"<tool_call>", "</tool_call>"} - markers.keys():
+        raise ValueError(f"it has no token {max(missing)}")
+    return LLTokenizer(str(path), n_vocab=config["vocab_size"], eos_token=config["eos_token_id"]), markers
+
+
+def read_template(path: Path) -> Template:
+    templates = SandboxedEnvironment(trim_blocks=True, lstrip_blocks=True)
+    templates.filters["tojson"] = _to_json  # Jinja's own sorts keys and escapes HTML
+    template = templates.from_string(path.read_text("utf-8"))
+    if "a question" not in template.render(messages=[{"role": "user", "content": "a question"}]):
+        raise ValueError("it leaves the messages out")
+    return template
+
+
 class Prompter:
     def __init__(self, folder: Path) -> None:
         config = json.loads((folder / "config.json").read_bytes())
         self.context: int = config["max_position_embeddings"]
-        self.tokenizer = LLTokenizer(
-            str(folder / "tokenizer.json"), n_vocab=config["vocab_size"], eos_token=config["eos_token_id"]
-        )
-        added = json.loads((folder / "tokenizer.json").read_bytes())["added_tokens"]
-        self.markers: dict[str, int] = {token["content"]: token["id"] for token in added}
+        self.tokenizer, self.markers = read_tokenizer(folder / "tokenizer.json", config)
         self._any_marker = re.compile("|".join(map(re.escape, self.markers)))
-        templates = SandboxedEnvironment(trim_blocks=True, lstrip_blocks=True)
-        templates.filters["tojson"] = _to_json  # Jinja's own sorts keys and escapes HTML
-        self._template = templates.from_string((folder / "chat_template.jinja").read_text("utf-8"))
+        self._template = read_template(folder / "chat_template.jinja")
 
     def tokens(self, request: ChatRequest) -> list[int]:
         text = self._template.render(
