@@ -9,10 +9,12 @@ import typer
 
 from toolcast._cli.run import run
 from toolcast._cli.terminal import complain
+from toolcast._cli.worker import worker
 from toolcast._errors import DefinitionError, ToolcastError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(run)
+app.command()(worker)
 
 
 def _show_version(asked: bool) -> None:

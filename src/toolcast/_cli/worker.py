@@ -1,0 +1,113 @@
+"""`toolcast worker`: run a source's handlers for callers elsewhere."""
+
+from __future__ import annotations
+
+import logging
+import signal
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from toolcast._cli.terminal import inert, report
+from toolcast._errors import DefinitionError, ToolcastError
+from toolcast._loading.sources import load_tools
+
+if TYPE_CHECKING:
+    from temporalio.client import Client
+    from temporalio.worker import Worker
+
+_SECONDS_TO_CONNECT = 20
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+
+def worker(
+    tools: Annotated[str, typer.Argument(help="A Python file of tools, or module:attribute.")],
+    queue: Annotated[str, typer.Option(metavar="NAME", help="The task queue to take calls from.")],
+    address: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="The Temporal server, if not that of TEMPORAL_ADDRESS.")
+    ] = None,
+    namespace: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Its namespace, if not that of TEMPORAL_NAMESPACE.")
+    ] = None,
+    max_concurrency: Annotated[int, typer.Option(min=1, help="How many calls run here at a time.")] = 16,
+    shutdown_timeout: Annotated[
+        float, typer.Option(min=0, metavar="SECONDS", help="How long running calls may go on after SIGTERM or Ctrl-C.")
+    ] = 25,
+) -> None:
+    """Run the handlers of TOOLS for callers on other machines, through Temporal.
+
+    TLS and an API key come from Temporal's own TEMPORAL_* variables or configuration file.
+    """
+    import asyncio
+
+    try:
+        from toolcast.temporal import create_worker
+    except ModuleNotFoundError as error:
+        raise DefinitionError(str(error)) from None
+    toolset = load_tools(tools)
+    log = logging.StreamHandler()
+    log.setFormatter(_InertFormatter("%(asctime)s %(levelname)s %(message)s"))
+    logging.basicConfig(handlers=[log])
+
+    async def serve() -> None:
+        client = await _connect(address, namespace)
+        made = create_worker(
+            toolset, client, queue=queue, max_concurrency=max_concurrency, shutdown_timeout=shutdown_timeout
+        )
+        await _run_until_signalled(made)
+
+    asyncio.run(serve())
+
+
+async def _connect(address: str | None, namespace: str | None) -> Client:
+    import asyncio
+
+    from temporalio.client import Client
+    from temporalio.envconfig import ClientConfig
+
+    try:
+        config = ClientConfig.load_client_connect_config()
+    except (RuntimeError, ValueError, OSError) as error:
+        cause = str(error).partition("\n")[0]  # The rest quotes the file, which may hold a key.
+        raise DefinitionError(f"Temporal's configuration file or TEMPORAL_* variables are wrong: {cause}") from None
+    config["target_host"] = address = address or config.get("target_host", "")
+    config["namespace"] = namespace or config.get("namespace", "default")
+    if not address:
+        raise DefinitionError("no Temporal server is named; give --address HOST:PORT, or set TEMPORAL_ADDRESS")
+    try:
+        return await asyncio.wait_for(Client.connect(**config), _SECONDS_TO_CONNECT)
+    except (RuntimeError, ValueError, TimeoutError) as error:
+        raise ToolcastError(
+            f"cannot connect to Temporal at {address}; check the address, and that the server is running "
+            f"({str(error) or 'no answer'})"
+        ) from None
+
+
+async def _run_until_signalled(made: Worker) -> None:
+    import asyncio
+
+    loop = asyncio.get_running_loop()
+
+    async def stop() -> None:
+        report("stopping", "once the running calls have ended; a second signal stops at once", "yellow")
+        await made.shutdown()
+
+    def on_signal(*_: object) -> None:
+        for number in _STOP_SIGNALS:
+            signal.signal(number, signal.SIG_DFL)
+        asyncio.run_coroutine_threadsafe(stop(), loop)
+
+    for number in _STOP_SIGNALS:
+        signal.signal(number, on_signal)
+    report("serving", f"the queue {made.task_queue}", "green")
+    try:
+        await made.run()
+    except RuntimeError as error:
+        raise ToolcastError(f"the worker cannot go on: {error}") from None
+
+
+class _InertFormatter(logging.Formatter):
+    """A handler's traceback may quote a model's arguments."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        return inert(super().format(record))

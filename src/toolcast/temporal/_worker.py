@@ -1,0 +1,130 @@
+"""The worker's side: take calls from a queue, and run them along the usual path."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from collections.abc import Callable, Iterable
+from copy import copy
+from dataclasses import replace
+from datetime import timedelta
+from typing import Any
+
+from temporalio import activity
+from temporalio.client import Client
+from temporalio.exceptions import ApplicationError
+from temporalio.worker import Worker
+
+from toolcast._errors import DefinitionError
+from toolcast._messages.message import ToolCall
+from toolcast._messages.result import ToolResult
+from toolcast._tools.invoking import call_anything
+from toolcast._tools.running import Runner, failure
+from toolcast._tools.tool import Tool
+from toolcast._tools.toolset import Item, Toolset
+from toolcast.temporal._payloads import Request, middleware_name, pack_result, unpack_request
+from toolcast.temporal._settings import check_count, check_function, check_route, check_seconds
+from toolcast.temporal._workflow import ACTIVITY, CallWorkflow
+
+logger = logging.getLogger("toolcast")
+
+_SECONDS_BETWEEN_BEATS = 0.5
+
+
+def create_worker(
+    tools: Item | Iterable[Item],
+    client: Client,
+    *,
+    queue: str,
+    make_context: Callable[[Any], Any] | None = None,
+    max_concurrency: int = 16,
+    shutdown_timeout: float = 25,
+) -> Worker:
+    """A Temporal worker for these tools. Start it with `await worker.run()` or `async with worker`.
+
+    Args:
+        make_context: Gives a handler's `ToolContext.value`, from what the caller's `send_context` gave.
+        max_concurrency: How many calls run here at a time.
+        shutdown_timeout: Seconds that running calls get to finish when the worker is shut down.
+    """
+    check_route(client, queue)
+    check_function("make_context", make_context)
+    check_count("max_concurrency", max_concurrency)
+    check_seconds("shutdown_timeout", shutdown_timeout, least=0)
+    served = Toolset(tools).filtered(lambda tool: tool._handler is not None)  # type: ignore[arg-type]
+    if not served:
+        raise DefinitionError("none of these tools has a handler for a worker to run; give it Python functions")
+    return Worker(
+        client,
+        task_queue=queue,
+        workflows=[CallWorkflow],
+        activities=[_Handlers(served, make_context).run],
+        max_concurrent_activities=max_concurrency,
+        max_heartbeat_throttle_interval=timedelta(seconds=_SECONDS_BETWEEN_BEATS),
+        graceful_shutdown_timeout=timedelta(seconds=shutdown_timeout),
+    )
+
+
+class _Handlers:
+    def __init__(self, tools: Toolset, make_context: Callable[[Any], Any] | None) -> None:
+        self._tools = tools
+        self._make_context = make_context
+
+    @activity.defn(name=ACTIVITY)
+    async def run(self, payload: bytes) -> bytes:
+        request = unpack_request(payload)
+        call = ToolCall(request.call_id, request.name, request.arguments)
+        beating = asyncio.create_task(_beat())
+        try:
+            answer = pack_result(await self._answer(request, call))
+        except asyncio.CancelledError:
+            if activity.is_worker_shutdown():
+                raise ApplicationError("it was shut down") from None
+            raise
+        finally:
+            beating.cancel()
+        if len(answer) <= request.max_payload_bytes:
+            return answer
+        too_large = (
+            f"{call.name} ran, but its result takes {len(answer):,} bytes, and Temporal's payload limit is "
+            f"{request.max_payload_bytes:,} (max_payload_bytes). The result is lost; ask for less at a time."
+        )
+        return pack_result(failure(call, too_large))
+
+    async def _answer(self, request: Request, call: ToolCall) -> ToolResult:
+        tool = self._tools._find(call.name)
+        if tool is None:
+            queue = activity.info().task_queue
+            return _not_run(call, f"a worker of the queue {queue!r} lacks this tool. Give them all the same tools")
+        context = request.context
+        if self._make_context is not None:
+            try:
+                context = await call_anything(self._make_context, ((context,), {}), on_loop=True)
+            except Exception as error:
+                logger.error("make_context failed on call %r", call.id, exc_info=error)
+                return _not_run(call, f"the worker's make_context failed with {type(error).__name__}")
+        runner = Runner(Toolset([_as_asked(tool, request)]), context, {call.id: True} if request.approved else None)
+        runner.run_id = request.run_id
+        result = await runner.answer(call)
+        return result or _not_run(call, "it needs approval at the worker. Set needs_approval at the caller too")
+
+
+def _as_asked(tool: Tool[..., Any], request: Request) -> Tool[..., Any]:
+    """With the caller's options, the retries that are left, and no middleware that has seen this call already."""
+    retries = max(request.options["retries"] - (activity.info().attempt - 1), 0)
+    changed = copy(tool)
+    changed._change_options(request.options | {"retries": retries})
+    unseen = [each for each in tool._options.middleware if middleware_name(each) not in request.middleware]
+    changed._options = replace(changed._options, middleware=unseen)
+    return changed
+
+
+def _not_run(call: ToolCall, cause: str) -> ToolResult:
+    return failure(call, f"{call.name} was not run: {cause}.")
+
+
+async def _beat() -> None:
+    """Tells the server that this worker lives. The answer is also how a cancellation gets here."""
+    while True:
+        await asyncio.sleep(_SECONDS_BETWEEN_BEATS)
+        activity.heartbeat()
