@@ -6,6 +6,7 @@ python benchmarks/many_runs.py memory [--count 100000]             # resident me
 
 import argparse
 import asyncio
+import gc
 import json
 import random
 import re
@@ -23,6 +24,7 @@ from toolcast import Gateway, Model, ToolContext, Toolset, tool
 CALLS_PER_RUN = 10
 # The default of 2 would give up on one request in 125. With 12, it is one in a billion.
 MAX_RETRIES = 12
+MOST_GROWTH = 1.05
 
 
 class FlakyModel:
@@ -109,10 +111,10 @@ async def at_once(url, count):
         return sum(await asyncio.gather(*(is_own_result(gateway, model, owner, 2) for owner in range(count))))
 
 
-async def in_rounds(url, calls, measure, rounds=10):
-    """What `measure` gives after each of `rounds` equal shares of the calls, all on one gateway."""
-    model, figures = Model("openai-chat:flaky", base_url=url), []
-    share = calls // CALLS_PER_RUN // rounds
+async def in_rounds(url, calls, rounds=10):
+    """Yields the calls made so far after each of `rounds` equal shares of them, all on one gateway."""
+    model = Model("openai-chat:flaky", base_url=url)
+    share = max(calls // CALLS_PER_RUN // rounds, 1)
 
     async def work(owners):
         for owner in owners:
@@ -123,14 +125,30 @@ async def in_rounds(url, calls, measure, rounds=10):
         for first in range(0, share * rounds, share):
             owners = iter(range(first, first + share))
             await asyncio.gather(*(work(owners) for _ in range(100)))
-            figures.append(measure())
-    return figures
+            yield (first + share) * CALLS_PER_RUN
 
 
-def memory():
-    """The most resident megabytes so far, and the blocks that Python holds now."""
+def peak_megabytes():
     most = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return most / (1e6 if sys.platform == "darwin" else 1e6 / 1024), sys.getallocatedblocks()
+    return most / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
+
+
+async def report_runs(url, count=1000):
+    right = await at_once(url, count)
+    print(f"{right:,} of {count:,} runs ended with their own results; peak memory {peak_megabytes():.0f} MB")
+    return right == count
+
+
+async def report_memory(url, count=100_000):
+    """Whether it is flat after the first round, which fills the caches and the connection pool."""
+    figures = []
+    async for calls in in_rounds(url, count):
+        gc.collect()
+        figures.append((peak_megabytes(), sys.getallocatedblocks()))
+        print(f"{calls:>9,} calls  peak {figures[-1][0]:5.1f} MB  {figures[-1][1]:,} blocks held", flush=True)
+    flat = all(last <= first * MOST_GROWTH for first, last in zip(figures[0], figures[-1], strict=True))
+    print("memory is flat" if flat else "memory grows")
+    return flat
 
 
 def main():
@@ -143,17 +161,11 @@ def main():
         return asyncio.run(FlakyModel(options.latency).serve())
     with flaky_model(options.latency) as url:
         start, cpu = time.perf_counter(), time.process_time()
-        if options.what == "runs":
-            count = options.count or 1000
-            right = asyncio.run(at_once(url, count))
-            print(f"{right:,} of {count:,} runs ended with their own results; peak memory {memory()[0]:.0f} MB")
-        else:
-            right = count = options.count or 100_000
-            for done, (megabytes, blocks) in enumerate(asyncio.run(in_rounds(url, count, memory)), 1):
-                print(f"{done * count // 10:>9,} calls  peak {megabytes:5.1f} MB  {blocks:,} blocks")
+        report = report_runs if options.what == "runs" else report_memory
+        held = asyncio.run(report(url, options.count) if options.count else report(url))
         print(f"{time.perf_counter() - start:.1f} s, {time.process_time() - cpu:.1f} s of CPU")
         print("the model's counts:", httpx2.get(url, trust_env=False).json())
-    return right != count
+    return 0 if held else 1
 
 
 if __name__ == "__main__":
