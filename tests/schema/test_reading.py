@@ -288,13 +288,13 @@ def test_junk_under_any_keyword_is_read_or_refused(junk):
 def test_a_reference_reads_neither_the_network_nor_the_disk(tmp_path):
     file = tmp_path / "n.json"
     file.write_text(json.dumps(WHOLE))
-    with Server() as server:
+    with Server(WHOLE) as server:
         for address in (f"{server.url}/n.json", file.as_uri(), str(file)):
             for schema in (holding(ref(address)), holding(ref("n.json"), {"$id": address.replace("n.json", "root")})):
                 with pytest.raises(DefinitionError, match="nothing is ever fetched"):
                     cast_schema(schema, "mcp")
             assert takes(cast_schema(holding(TEXT, {"$schema": address}), "mcp"), {"a": "x"})
-        assert not server.requests
+        assert not server.asked
 
 
 def test_deep_nesting_long_chains_and_cycles_are_refused_by_the_limit():

@@ -56,8 +56,9 @@ def test_the_request_fits_the_provider_s_sdk(provider, strict):
     elif provider == "bedrock":
         check_request(provider, {"messages": [{"role": "user", "content": [{"text": "Hi"}]}], **request})
     else:
-        rest = {"input": said} if wire_of(provider) == "openai" else {"messages": said}
-        rest |= {"max_tokens": 1} if provider == "anthropic" else {}
+        rest = {"input": said} if wire_of(provider) == "openai_responses" else {"messages": said}
+        if provider == "anthropic":
+            rest = {"messages": [{"role": "user", "content": [{"type": "text", "text": "Hi"}]}], "max_tokens": 1}
         check_request(provider, {"model": "m", **rest, **request})
     assert request.get("config", request.get("toolConfig", request))["tools"] == cast.declarations
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from toolcast._schema.keywords import ANNOTATIONS, CONSTRAINTS, DEFINITIONS, HOLD_MAP, HOLD_ONE, Node
-from toolcast._schema.reading.spellings import names_a_type
+from toolcast._schema.reading.spellings.slips import names_a_type
 from toolcast._schema.values import compact
 
 _KEYWORDS = CONSTRAINTS | ANNOTATIONS | {*DEFINITIONS, "defs", "id", "dependencies", "additionalItems", "nullable"}

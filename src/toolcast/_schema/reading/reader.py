@@ -8,31 +8,30 @@ from __future__ import annotations
 
 import re
 from functools import cached_property
-from typing import Any, NoReturn
+from typing import Any
 
 from toolcast._errors import DefinitionError
 from toolcast._limits import limits
 from toolcast._schema.keywords import (
     ANNOTATIONS,
-    BOUNDS,
     CONSTRAINTS,
-    COUNTS,
     DEFINITIONS,
     HOLD_LIST,
     HOLD_MAP,
     HOLD_ONE,
-    IN_PLACE,
     TYPES,
     Node,
     Subschema,
-    children,
     step,
 )
 from toolcast._schema.notes import Note
 from toolcast._schema.problems import quote
 from toolcast._schema.reading.bare import bare_properties
 from toolcast._schema.reading.references import Place, References, draft_of
-from toolcast._schema.reading.spellings import allow_null, names_a_type, respell
+from toolcast._schema.reading.refusing import check_keyword, listed_subschemas, refuse, refuse_long_chains
+from toolcast._schema.reading.spellings import respell
+from toolcast._schema.reading.spellings.drafts import allow_null
+from toolcast._schema.reading.spellings.slips import names_a_type
 from toolcast._schema.schema import Schema
 from toolcast._schema.values import NotJson, checked_copy
 
@@ -102,7 +101,7 @@ class _Reader:
                 self.targets["#"] = root
             if named := {key.rpartition("/")[2]: target for key, target in self.targets.items() if key != "#"}:
                 root[self.container] = named
-            self.refuse_long_chains()
+            refuse_long_chains(self.targets, self.origins)
         # An older draft's name may stay only on what is still written in that draft.
         declared = self.document.get("$schema") if draft and not self.notes else None
         stricter = not self.has_nullable and (draft == 4 or (draft in (6, 7) and self.has_content))
@@ -112,7 +111,7 @@ class _Reader:
         try:
             meant = bare_properties(self.document)
         except ValueError as error:
-            _refuse(step(error.args[0]), error.args[1])
+            refuse(step(error.args[0]), error.args[1])
         if meant:
             self.document = meant
             self.notes.append(Note("", "read as the properties of an object", "the root is a bare map of schemas"))
@@ -122,7 +121,7 @@ class _Reader:
         if type(written) is not dict:
             return self.shorthand(written, at)
         if depth > limits.nesting:
-            _refuse(at[:200], f"is nested more than {limits.nesting} levels deep (see toolcast.limits.nesting)")
+            refuse(at[:200], f"is nested more than {limits.nesting} levels deep (see toolcast.limits.nesting)")
         node = dict(written)
         if not _is_plain(node):
             if "$id" in node or "id" in node:
@@ -131,20 +130,20 @@ class _Reader:
             try:
                 respell(node, draft, lambda key, did, why: self.notes.append(Note(f"{at}/{key}", did, why)))
             except ValueError as error:
-                _refuse(f"{at}/{error.args[0]}", error.args[1])
+                refuse(f"{at}/{error.args[0]}", error.args[1])
             for keyword, held in list(node.items()):
                 here = f"{at}/{_written_as(keyword, written)}"
                 if keyword in HOLD_ONE or keyword == "contentSchema":
                     node[keyword] = self.node(held, here, draft, way, bound, depth + 1)
                 elif keyword in HOLD_MAP or keyword in HOLD_LIST:
                     read = {}
-                    for name, child in _members(keyword, held, here):
+                    for name, child in listed_subschemas(keyword, held, here):
                         read[name] = self.node(child, here + step(name), draft, way, bound, depth + 1)
                     node[keyword] = read if keyword in HOLD_MAP else list(read.values())
                 elif keyword in _ADDRESSING or (keyword == "id" and draft in (3, 4)):
                     del node[keyword]
                 else:
-                    _check(node, keyword, here)
+                    check_keyword(node, keyword, here)
             self.has_content = self.has_content or "contentEncoding" in node or "contentMediaType" in node
             for keyword in _REFERENCES:
                 if keyword in node:
@@ -163,14 +162,14 @@ class _Reader:
         if isinstance(written, bool):
             return written
         if not names_a_type(written):
-            _refuse(at, f'is {quote(written)}, where a schema such as {{"type": "string"}} belongs')
+            refuse(at, f'is {quote(written)}, where a schema such as {{"type": "string"}} belongs')
         self.notes.append(Note(at, "read as a schema of that type", "a type's name stands where a schema belongs"))
         return self.node({"type": written}, at, 0, (), (), 0)
 
     def refer(self, node: Node, keyword: str, at: str, way: tuple[Any, ...], bound: Bindings) -> None:
         written = node[keyword] if keyword == "$ref" else node.pop(keyword)
         if not isinstance(written, str):
-            _refuse(at, 'must be a string such as "#/$defs/Name"')
+            refuse(at, 'must be a string such as "#/$defs/Name"')
         places = [stop if isinstance(stop, Place) else self.references.place_of(stop) for stop in way]
         bases = [place.base for place in places if place]
         anchors = dict(bound)
@@ -179,9 +178,9 @@ class _Reader:
         try:
             target = self.references.resolve(written, bases[-1])
         except LookupError as error:
-            _refuse(at, f"is {quote(written)}, which {error}")
+            refuse(at, f"is {quote(written)}, which {error}")
         if not isinstance(target.node, dict | bool) and target.pointer.count("/") < 2:
-            _refuse(at, f"is {quote(written)}, which points to {quote(target.node)} and not to a schema")
+            refuse(at, f"is {quote(written)}, which points to {quote(target.node)} and not to a schema")
         anchor = written.partition("#")[2]
         if keyword != "$ref" and self.references.dynamic_anchors.get(target.base, {}).get(anchor) is target:
             target = anchors.get(anchor, target)
@@ -197,7 +196,7 @@ class _Reader:
         if key in self.names:
             return self.names[key]
         if len(self.names) >= _MOST_DEFINITIONS:
-            _refuse("", f"refers to more than {_MOST_DEFINITIONS:,} definitions; split the tool")
+            refuse("", f"refers to more than {_MOST_DEFINITIONS:,} definitions; split the tool")
         reference = "#"
         if target.node is not self.document or bound or self.document.get("nullable") is True:
             stem = re.sub(r"[^A-Za-z0-9_.-]", "_", target.pointer.rpartition("/")[2]) or "Root"
@@ -210,28 +209,6 @@ class _Reader:
         self.names[key] = reference
         self.targets[reference] = True
         return reference
-
-    def refuse_long_chains(self) -> None:
-        """The validator follows references for one value on its own stack, and a long chain overflows that."""
-        lengths: dict[int, int] = {}
-
-        def length(node: Subschema, so_far: int) -> int:
-            if not isinstance(node, dict):
-                return 0
-            if id(node) not in lengths and so_far <= 2 * limits.nesting:
-                lengths[id(node)] = 0
-                below = [child for _, child in children(node, IN_PLACE)] + [
-                    self.targets.get(node.get("$ref", ""), True)
-                ]
-                for child in below:
-                    lengths[id(node)] = max(lengths[id(node)], 1 + length(child, so_far + 1))
-            if so_far + lengths.get(id(node), 0) > 2 * limits.nesting:
-                cause = f"is over {limits.nesting} levels into a chain of references (see toolcast.limits.nesting)"
-                _refuse(self.origins.get(id(node), ""), cause)
-            return lengths[id(node)]
-
-        for target in self.targets.values():
-            length(target, 0)
 
 
 def _is_plain(node: Node) -> bool:
@@ -247,48 +224,3 @@ def _is_plain(node: Node) -> bool:
 def _written_as(keyword: str, written: Node) -> str:
     moved = keyword not in written or (keyword == "items" and isinstance(written["items"], list))
     return _WRITTEN_AS[keyword] if moved and _WRITTEN_AS.get(keyword) in written else keyword
-
-
-def _members(keyword: str, held: Any, at: str) -> Any:
-    if keyword in HOLD_LIST:
-        if not isinstance(held, list) or not held:
-            _refuse(at, "must be a list of at least one schema")
-        return enumerate(held)
-    if held == []:  # PHP and Lua write an empty map so.
-        return ()
-    if not isinstance(held, dict):
-        _refuse(at, "must map names to schemas")
-    return held.items()
-
-
-def _check(node: Node, keyword: str, at: str) -> None:
-    held = node[keyword]
-    if keyword == "required":
-        if isinstance(held, bool):  # The parent has read it.
-            del node[keyword]
-        else:
-            node[keyword] = _names(held, at)
-    elif keyword == "dependentRequired":
-        if not isinstance(held, dict):
-            _refuse(at, "must map property names to lists of names")
-        node[keyword] = {name: _names(names, at + step(name)) for name, names in held.items()}
-    elif keyword == "enum" and not isinstance(held, list):
-        _refuse(at, "must be a list of the allowed values")
-    elif keyword == "uniqueItems" and not isinstance(held, bool):
-        _refuse(at, "must be true or false")
-    elif keyword in BOUNDS and (type(held) not in (int, float) or (keyword == "multipleOf" and held <= 0)):
-        _refuse(at, f"must be a {'positive ' * (keyword == 'multipleOf')}number, not {quote(held)}")
-    elif keyword in COUNTS:
-        if type(held) not in (int, float) or held < 0 or held != int(held):
-            _refuse(at, f"must be a whole number, 0 or more, not {quote(held)}")
-        node[keyword] = int(held)
-
-
-def _names(held: Any, at: str) -> list[str]:
-    if not isinstance(held, list) or not all(type(name) is str for name in held):
-        _refuse(at, f"must be a list of property names, not {quote(held)}")
-    return list(dict.fromkeys(held))
-
-
-def _refuse(at: str, cause: str) -> NoReturn:
-    raise DefinitionError(f"the schema at #{at} {cause}") from None

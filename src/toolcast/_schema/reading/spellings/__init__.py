@@ -1,0 +1,35 @@
+"""Other people's spellings of one node, each rewritten as JSON Schema 2020-12 spells it.
+
+Each rewrite takes a node that it may change, and `say`, which records what it did.
+"""
+
+from __future__ import annotations
+
+from toolcast._schema.keywords import TYPES, Node
+from toolcast._schema.reading.spellings import drafts, gemini, slips
+from toolcast._schema.reading.spellings.editing import Say
+
+
+def respell(node: Node, draft: int, say: Say) -> None:
+    """Raises `ValueError(keyword, cause)` for what has no reading."""
+    gemini.unset_fields(node)
+    # In what is plainly JSON Schema, a key such as min_length is unknown, and constrains nothing.
+    foreign = not draft and node.get("type") not in TYPES
+    if foreign:
+        gemini.sdk_names(node, say)
+    slips.odd_annotations(node, say)
+    if draft:
+        drafts.ignored_by_draft(node, draft, say)
+    if "type" in node:
+        slips.type_names(node, say)
+    drafts.boolean_bounds(node, say)
+    gemini.numbers_as_text(node, say)
+    if foreign or (not draft and node.get("format") == "enum"):
+        gemini.numeric_enum(node, say)
+    slips.loose_patterns(node, say)
+    drafts.tuple_items(node, say)
+    if "dependencies" in node:
+        drafts.dependencies(node, say)
+    if isinstance(node.get("properties"), dict):
+        slips.misplaced_in_properties(node, say)
+        drafts.required_flags(node, say)

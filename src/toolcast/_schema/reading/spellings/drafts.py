@@ -1,0 +1,76 @@
+"""Drafts before 2020-12, and OpenAPI 3.0."""
+
+from __future__ import annotations
+
+from toolcast._schema.keywords import CONSTRAINTS, Node
+from toolcast._schema.reading.spellings.editing import Say, move_to_description, require
+
+_FIRST_DRAFT = {
+    **dict.fromkeys(("const", "contains", "propertyNames"), 6),
+    **dict.fromkeys(("if", "then", "else"), 7),
+    **dict.fromkeys(("dependentRequired", "dependentSchemas", "minContains", "maxContains"), 2019),
+    **dict.fromkeys(("unevaluatedItems", "unevaluatedProperties"), 2019),
+    **dict.fromkeys(("prefixItems", "$dynamicRef"), 2020),
+    "$recursiveRef": 2019,
+}
+
+
+def ignored_by_draft(node: Node, draft: int, say: Say) -> None:
+    for key in [key for key in node if _FIRST_DRAFT.get(key, 0) > draft]:
+        move_to_description(node, key)
+        say(key, "kept as text in the description, and not enforced", f"the declared draft {draft} has no {key}")
+    if draft <= 7 and "$ref" in node:
+        for key in [key for key in node if key != "$ref" and (key in CONSTRAINTS or key == "dependencies")]:
+            del node[key]
+            say(key, "ignored", f"in the declared draft {draft}, nothing beside $ref applies")
+
+
+def boolean_bounds(node: Node, say: Say) -> None:
+    for flag, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
+        if isinstance(node.get(flag), bool):
+            if node.pop(flag) and bound in node:
+                node[flag] = node.pop(bound)
+            say(flag, f"merged with {bound}", "a true or false here is draft 4's spelling")
+
+
+def tuple_items(node: Node, say: Say) -> None:
+    rest = node.pop("additionalItems", None)
+    if isinstance(node.get("items"), list):
+        if listed := node.pop("items"):
+            node["prefixItems"] = listed
+        if rest is not None:
+            node["items"] = rest
+        say("items", "read as prefixItems", "a list here is the spelling of drafts before 2020-12")
+
+
+def dependencies(node: Node, say: Say) -> None:
+    dependencies = node.pop("dependencies")
+    if not isinstance(dependencies, dict):
+        raise ValueError("dependencies", "must map property names to lists of names or to schemas")
+    for name, held in dependencies.items():
+        held = [held] if isinstance(held, str) else held
+        keyword = "dependentRequired" if isinstance(held, list) else "dependentSchemas"
+        if isinstance(node.setdefault(keyword, {}), dict):  # The reader refuses anything else.
+            node[keyword] = {**node[keyword], name: held}
+    say("dependencies", "read as dependentRequired and dependentSchemas", "2019-09 split the keyword")
+
+
+def required_flags(node: Node, say: Say) -> None:
+    flagged = [name for name, held in node["properties"].items() if type(held) is dict and held.get("required") is True]
+    if flagged:
+        require(node, flagged)
+        say("properties", f"{', '.join(flagged)} listed as required", "required: true is draft 3's spelling")
+
+
+def allow_null(node: Node) -> Node:
+    """OpenAPI 3.0's `nullable: true`, for a node that is already read."""
+    if node.keys() & {"$ref", "allOf", "anyOf", "oneOf", "not", "const"}:
+        said: Node = {key: node.pop(key) for key in ("title", "description", "default") if key in node}
+        branches = node["anyOf"] if node.keys() == {"anyOf"} else [node]
+        return {"anyOf": [*branches, {"type": "null"}], **said}
+    if "type" in node:
+        named = node["type"] if isinstance(node["type"], list) else [node["type"]]
+        node["type"] = named if "null" in named else [*named, "null"]
+    if "enum" in node and None not in node["enum"]:
+        node["enum"] = [*node["enum"], None]
+    return node
