@@ -132,6 +132,12 @@ SPELLINGS = {
     "Python's anchors": (holding({**TEXT, "pattern": r"\A\d{2}\Z"}), ["12"], ["123", "x12"]),
     "bare braces": (holding({**TEXT, "pattern": r"^{[^]{2}\_}$"}), ["{a\n_}"], ["{a_}"]),
     "surrogate pairs": (holding({**TEXT, "pattern": r"^[a\uD800\uDC00-\uDBFF\uDFFF]+$"}), ["a😀"], ["b"]),
+    "Python's open count": (holding({**TEXT, "pattern": "^a{,2}$"}), ["", "aa"], ["aaa"]),
+    "Java's quoting": (holding({**TEXT, "pattern": r"^\Q[a.b\E+$"}), ["[a.bb"], ["[axb"]),
+    "Java's classes": (holding({**TEXT, "pattern": r"^\p{XDigit}[\p{Alnum}_]$"}), ["fz", "0_"], ["gz", "f-"]),
+    "halves of pairs": (holding({**TEXT, "pattern": r"^[a\uD800\uDBFF-\uDC00\uDFFF]+$"}), ["a😀"], ["b"]),
+    "no halves of pairs": (holding({**TEXT, "pattern": r"^[^\ud800-\udfff]+$"}), ["aé"], ["a😀"]),
+    "any pair": (holding({**TEXT, "pattern": r"^(?:[\uD800-\uDBFF][\uDC00-\uDFFF])$"}), ["😀"], ["a", "😀😀"]),
     "loose pattern for names": (holding({"patternProperties": {r"^[\w-.]+$": WHOLE}}), [{"a-b": 1}], [{"a-b": "x"}]),
 }
 
@@ -188,6 +194,12 @@ def test_the_unset_fields_of_an_sdk_s_dump_say_nothing():
 
     dump = Schema(type="OBJECT", properties={"a": Schema(type="STRING", max_length=3)}).model_dump()
     assert cast_schema(dump, "mcp").schema == holding({**TEXT, "maxLength": 3})
+
+
+def test_a_flag_that_is_no_boolean_is_kept_as_text():
+    cast = cast_schema(holding({**TEXT, "nullable": "maybe"}), "mcp")
+    assert cast.schema == holding({**TEXT, "description": 'nullable: "maybe"'})
+    assert [note.pointer for note in cast.notes] == ["/properties/a/nullable"]
 
 
 def test_a_default_of_null_is_kept():

@@ -4,11 +4,17 @@ import re
 from collections.abc import Callable
 from functools import lru_cache
 
-_ESCAPE = r"\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}|\\[pPux]\{[^}]*\}|\\."
-_OUTSIDE = re.compile(rf"{_ESCAPE}|\[(?:\\.|[^\]\\])*\]|\{{\d+(?:,\d*)?\}}|.", re.DOTALL)
+_HIGH, _LOW = r"\\u[dD][89abAB][0-9a-fA-F]{2}", r"\\u[dD][c-fC-F][0-9a-fA-F]{2}"
+_ESCAPE = rf"{_HIGH}{_LOW}|\\u[0-9a-fA-F]{{4}}|\\x[0-9a-fA-F]{{2}}|\\[pPux]\{{[^}}]*\}}|\\."
+_QUOTED = r"\\Q.*?(?:\\E|\Z)"
+_ANY_PAIR = r"(?i:\[\\ud800-\\udbff\]\[\\udc00-\\udfff\])"
+_OUTSIDE = re.compile(rf"{_QUOTED}|{_ANY_PAIR}|{_ESCAPE}|\[(?:\\.|[^\]\\])*\]|\{{(?:\d+(?:,\d*)?|,\d+)\}}|.", re.DOTALL)
 _INSIDE = re.compile(rf"{_ESCAPE}|.", re.DOTALL)
 _SHORTHAND_CLASS = re.compile(r"\\[dDsSwWpP]")
 _LOOSE = {r"\A": "^", r"\Z": "$", r"\z": "$", "[^]": r"[\s\S]", "[]": r"[^\s\S]", "{": r"\{", "}": r"\}", "]": r"\]"}
+_BEYOND_16_BITS = "\U00010000-\U0010ffff"
+_JAVA_CLASSES = {r"\p{Alnum}": "A-Za-z0-9", r"\p{XDigit}": "0-9A-Fa-f", r"\p{Blank}": r" \t", r"\p{Graph}": "!-~"}
+_JAVA_CLASSES |= {r"\p{Print}": " -~"}
 
 
 @lru_cache(maxsize=4096)
@@ -29,10 +35,21 @@ def is_pattern(pattern: object) -> bool:
 
 def tightened(pattern: str) -> str:
     """The same pattern without the liberties that JavaScript, Python and Java allow and the engine does not."""
-    return "".join(
-        _LOOSE.get(token) or (_character_class(token) if token[0] == "[" and token != "[" else _character(token))
-        for token in _OUTSIDE.findall(pattern)
-    )
+    return "".join(map(_tightened, _OUTSIDE.findall(pattern)))
+
+
+def _tightened(token: str) -> str:
+    if token in _LOOSE:
+        return _LOOSE[token]
+    if token in _JAVA_CLASSES:
+        return f"[{_JAVA_CLASSES[token]}]"
+    if token.startswith(r"\Q"):
+        return re.sub(r"[\\^$.*+?()[\]{}|]", r"\\\g<0>", token[2:].removesuffix(r"\E"))
+    if token.startswith("{,"):
+        return "{0" + token[1:]
+    if re.fullmatch(_ANY_PAIR, token):
+        return f"[{_BEYOND_16_BITS}]"
+    return _character_class(token) if token[0] == "[" and token != "[" else _character(token)
 
 
 def _character_class(written: str) -> str:
@@ -41,7 +58,12 @@ def _character_class(written: str) -> str:
         # A class such as \w cannot be one end of a range, so a hyphen beside it means itself.
         if token == "-" and any(map(_SHORTHAND_CLASS.match, tokens[max(index - 1, 0) : index + 2])):
             tokens[index] = r"\-"
-    return f"[{''.join(map(_character, tokens))}]"
+    members = "".join(_JAVA_CLASSES.get(token) or _character(token) for token in tokens)
+    # In UTF-16, a class with both halves of a surrogate pair stands for the characters that need a pair.
+    if {bool(re.match(_HIGH, token)) for token in tokens if re.fullmatch(f"{_HIGH}|{_LOW}", token)} == {True, False}:
+        half = f"(?:{_HIGH}|{_LOW})"
+        members = re.sub(f"{half}(?:-{half})?(?!-)", lambda _: _BEYOND_16_BITS, members)
+    return f"[{members}]"
 
 
 def _character(token: str) -> str:

@@ -28,7 +28,7 @@ _TYPE_NAMES = {name: name for name in TYPES} | {
 }
 _ANNOTATION_TYPES = {
     **dict.fromkeys(("description", "title", "format", "contentEncoding", "contentMediaType", "$comment"), str),
-    **dict.fromkeys(("deprecated", "readOnly", "writeOnly"), bool),
+    **dict.fromkeys(("deprecated", "readOnly", "writeOnly", "nullable"), bool),
     "examples": list,
 }
 
@@ -41,7 +41,7 @@ def type_names(node: Node, say: Say) -> None:
     written = node["type"]
     names = written if isinstance(written, list) else [written]
     if not names or not all(name is None or names_a_type(name) for name in names):
-        raise ValueError("type", f"is {compact(written)[:80]}, which is no type; use one of {', '.join(TYPES)}")
+        raise ValueError("type", f"is {quote(written, 80)}, which is no type; use one of {', '.join(TYPES)}")
     read = list(dict.fromkeys(_TYPE_NAMES[str(name).lower()] for name in names))
     if read == names and "any" not in read:
         return
