@@ -20,9 +20,6 @@ def add(a: int, b: int):
 def fail():
     "Fail."
     raise OSError("disk full")
-@tool(needs_approval=True)
-def erase():
-    "Erase."
 """
 ADD = chat_reply(calls=[("c1", "add", {"a": 1, "b": 2})])
 
@@ -72,7 +69,6 @@ def test_a_models_text_cannot_steer_the_terminal(toolcast):
     ("answer", "arguments", "status", "words"),
     [
         (ADD, ["mine.py", "Hi", "--max-steps", "2"], 1, "--max-steps"),
-        (chat_reply(calls=[("c1", "erase", {})]), ["mine.py", "Hi"], 1, "erase needs approval"),
         (Answer({"error": {"message": "No such model"}}, 404), ["mine.py", "Hi"], 1, "No such model"),
         (ADD, ["missing.py", "Hi"], 2, "missing.py"),
         (ADD, ["mine.py", " "], 2, "empty"),

@@ -208,5 +208,10 @@ async def test_shared_approval_pause_resume(provider):
     )
     stop_reason, ledger, (request,) = json.loads(printed)
     cents = given[1]["arguments"]["cents"]
-    assert (shown.arguments, stop_reason, shop.ledger, ledger) == ({"cents": cents}, "done", ["quote"], [f"refund {cents}"])
+    assert (shown.arguments, stop_reason, shop.ledger, ledger) == (
+        {"cents": cents},
+        "done",
+        ["quote"],
+        [f"refund {cents}"],
+    )
     assert f"paid {cents}" in json.dumps(request)

@@ -174,3 +174,19 @@ async def test_shared_interrupted_reported_as_denied(provider):
     assert all(result.text in json.dumps(shop.model.requests) for result in told.values())
     assert shop.ledger == ["ship"]
     check_request(provider, shop.model.requests[0])
+
+
+async def test_results_that_wait_for_a_slow_store_share_one_save(shop):
+    saved = []
+
+    @tool
+    async def work():
+        """Work."""
+
+    async def save(run):
+        await asyncio.sleep(0.01)
+        saved.append(len(results(run)))
+
+    options = shop.options([[("work", {})] * 100, "Done"]) | {"tools": [work]}
+    await Gateway(max_concurrency=100).run(messages="Go", checkpoint=save, **options)
+    assert saved == [0, 1, 100, 100]

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import os
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from toolcast._errors import DefinitionError
 from toolcast._limits import limits
 from toolcast._messages.run import Run
+from toolcast._messages.storing import FORMAT
 
 
 def save_run(path: Path, run: Run) -> None:
@@ -40,10 +42,18 @@ def protect_unfinished(path: Path) -> None:
     """Giving the same command again after a crash would repeat the calls, and erase the only record of them."""
     try:
         earlier = open_run(path) if path.is_file() else None
-    except DefinitionError:
+    except DefinitionError as error:
+        if _begins_like_a_run(path):  # Damaged, too large or from a later release, and still the only record.
+            raise DefinitionError(f"{error}; or delete it to start again") from None
         return
     if earlier and earlier.steps and earlier.stop_reason != "done":
         raise DefinitionError(f"{path} holds an unfinished run; go on with --resume, or delete it to start again")
+
+
+def _begins_like_a_run(path: Path) -> bool:
+    with suppress(OSError), path.open("rb") as file:
+        return f'"{FORMAT}"'.encode() in file.read(100)
+    return False
 
 
 def open_run(path: Path) -> Run:

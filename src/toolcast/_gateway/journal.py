@@ -32,21 +32,23 @@ class Journal:
         self.outlet = outlet
         self._checkpoint = checkpoint
         self._saving = asyncio.Lock()
-        self._saved_as_started: set[str] = set()
+        self._changes = self._changes_saved = 0
         self._saves_work = True
         self._find_last_turn()
 
-    async def save(self, *, unless_started: str | None = None) -> None:
-        """Saves come one at a time and in order, each with a copy of its own."""
+    async def save(self, *, gathering: bool = False) -> None:
+        """Saves come one at a time, each with a copy of its own. Changes that wait for a slow store share one."""
         if self._checkpoint is None:
             return
+        change = self._changes = self._changes + 1
+        if gathering:
+            await asyncio.sleep(0)  # Calls that start together share one save.
         async with self._saving:
-            if unless_started not in self._saved_as_started:
-                snapshot = self.run._copy()
-                started, self._saves_work = set(snapshot._started), False
-                if inspect.isawaitable(saving := self._checkpoint(snapshot)):
+            if change > self._changes_saved:
+                included, self._saves_work = self._changes, False
+                if inspect.isawaitable(saving := self._checkpoint(self.run._copy())):
                     await saving
-                self._saved_as_started, self._saves_work = started, True
+                self._changes_saved, self._saves_work = included, True
 
     async def save_before_raising(self, error: BaseException) -> None:
         """A store that fails or hangs must neither hide the error nor hold up a cancellation."""
@@ -75,13 +77,11 @@ class Journal:
         if call.id in self.run._started:  # An earlier process began it, and nothing here can undo that.
             return
         self.run._started.add(call.id)
-        if self._checkpoint is not None:
-            try:
-                await asyncio.sleep(0)  # Calls that start together share one save.
-                await self.save(unless_started=call.id)
-            except BaseException:
-                self.run._started.discard(call.id)
-                raise
+        try:
+            await self.save(gathering=True)
+        except BaseException:
+            self.run._started.discard(call.id)
+            raise
 
     async def add_result(self, result: ToolResult) -> None:
         self._record(result)

@@ -40,7 +40,7 @@ def check_turns(run: Run, model: Model) -> None:
                 fits = False
             if not fits:
                 raise DefinitionError(
-                    f"the stored run is damaged at messages[{index}]: its turn does not fit its calls; "
+                    f"the stored run is damaged: at messages[{index}], the turn does not fit its calls; "
                     "restore it from a copy, or delete that turn field"
                 )
 

@@ -35,9 +35,10 @@ def write_run(run: Run) -> str:
             "started": sorted(run._started),
             "messages": [write_result(e) if isinstance(e, ToolResult) else _write_message(e) for e in run.messages],
         }
+        _read_stored(stored)  # What could not be opened again must fail now, while the run is still at hand.
         return json.dumps(stored)
     except (TypeError, ValueError, RecursionError) as error:
-        raise DefinitionError(f"the run cannot be stored: a call's arguments are not JSON ({error})") from None
+        raise DefinitionError(f"the run cannot be stored: {error}; correct that value") from None
 
 
 def _write_message(message: Message) -> Json:
@@ -59,11 +60,13 @@ def _write_call(call: ToolCall) -> Json:
         json.dumps(call.arguments, allow_nan=False)
     except ValueError:  # A model's NaN must not make the whole run invalid JSON.
         stored["arguments"] = json.dumps(call.arguments)
+    except TypeError as error:
+        raise ValueError(f"the arguments of call {quote(call.id)} are not JSON ({error})") from None
     return stored if call.error is None else stored | {"error": call.error}
 
 
 def write_result(result: ToolResult) -> Json:
-    stored: Json = {"role": "tool", "call_id": result.call_id, "name": result.name, "is_error": result.is_error}
+    stored: Json = {"role": "tool", "call_id": result.call_id, "name": result.name, "is_error": bool(result.is_error)}
     stored["content"] = _write_content(result.content)
     if result.text != text_of(result.content):
         stored["text"] = result.text
@@ -98,10 +101,17 @@ def read_run(text: str | bytes) -> Run:
         raise DefinitionError(
             f"the run has format version {quote(version)}, and this release reads up to {VERSION}; upgrade toolcast"
         )
+    try:
+        return _read_stored(stored)
+    except ValueError as error:
+        raise DefinitionError(f"the stored run is damaged: {error}; restore it from a copy") from None
+
+
+def _read_stored(stored: Json) -> Run:
     place = "the top level"
     try:
         if _field(stored, "version", int) < 1:
-            raise ValueError(f"version cannot be {version}")
+            raise ValueError("version cannot be 0")
         usage = _field(stored, "usage", dict)
         run = Run(
             id=_field(stored, "id", str),
@@ -126,7 +136,7 @@ def read_run(text: str | bytes) -> Run:
                 raise ValueError(f"{quote(call_id, 40)} is not the id of an open call")
         run._started = set(started)
     except (TypeError, ValueError, RecursionError, DefinitionError) as error:
-        raise DefinitionError(f"the stored run is damaged at {place}: {error}; restore it from a copy") from None
+        raise ValueError(f"at {place}, {error}") from None
     return run
 
 
