@@ -1,0 +1,156 @@
+"""A shop's assistant as a web service: per-request context, a streamed answer, and approval in a second request.
+
+    pip install . fastapi uvicorn
+    export SHOP_MODEL=openai:MODEL SHOP_TOKENS='{"A-LONG-RANDOM-TOKEN": "customer-1"}'
+    uvicorn --app-dir examples --factory service:from_environment
+
+    POST /runs                {"message": "Refund my lamp"}  JSON lines of text, then the run's state
+    POST /runs/ID/decisions   {"CALL_ID": true}              the same, for the rest of the run
+    GET  /runs/ID                                            the run's state
+
+A stored run holds the arguments that an approval will run, so it stays on the server. The client gets only its id.
+"""
+
+import json
+import logging
+import os
+import secrets
+import sqlite3
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, closing
+from dataclasses import dataclass
+from functools import partial
+from typing import Annotated, Any
+
+from fastapi import Body, Depends, FastAPI, HTTPException
+from fastapi.responses import StreamingResponse
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from pydantic import StrictBool
+
+from toolcast import Gateway, Model, ProviderError, Run, TextDelta, ToolContext, ToolError, Toolset, tool
+
+SCHEMA = """
+CREATE TABLE IF NOT EXISTS orders (id INTEGER PRIMARY KEY, customer TEXT, item TEXT);
+CREATE TABLE IF NOT EXISTS refunds (order_id INTEGER PRIMARY KEY);
+CREATE TABLE IF NOT EXISTS runs (id TEXT PRIMARY KEY, customer TEXT, run TEXT, waiting INTEGER);
+"""
+
+
+@dataclass(frozen=True)
+class Customer:
+    """The context of one request. The model can neither see it nor choose it."""
+
+    name: str
+    database: sqlite3.Connection
+
+
+@tool
+async def list_orders(context: ToolContext[Customer]) -> dict[int, str]:
+    """List the customer's orders, by number."""
+    customer = context.value
+    return dict(customer.database.execute("SELECT id, item FROM orders WHERE customer = ?", (customer.name,)))
+
+
+@tool(needs_approval=True)
+async def refund(order: int, context: ToolContext[Customer]) -> str:
+    """Refund one of the customer's orders."""
+    if order not in await list_orders(context):
+        raise ToolError(f"The customer has no order {order}.")
+    is_new = context.value.database.execute("INSERT OR IGNORE INTO refunds VALUES (?)", (order,)).rowcount
+    return "Refunded." if is_new else "It was refunded before."
+
+
+TOOLS = Toolset([list_orders, refund])
+
+
+def save(customer: Customer, run: Run) -> None:
+    row = (run.id, customer.name, run.to_json(), run.stop_reason == "pending")
+    customer.database.execute("REPLACE INTO runs VALUES (?, ?, ?, ?)", row)
+
+
+def load(customer: Customer, run_id: str) -> str:
+    query = "SELECT run FROM runs WHERE id = ? AND customer = ?"
+    row = customer.database.execute(query, (run_id, customer.name)).fetchone()
+    if row is None:  # Another customer's run looks like none at all.
+        raise HTTPException(404, "You have no such run.")
+    return str(row[0])
+
+
+def claim(customer: Customer, run_id: str, stored: str) -> bool:
+    """True for just one of the requests that have read this copy, in however many processes."""
+    query = "UPDATE runs SET waiting = 0 WHERE id = ? AND run = ? AND waiting"
+    return customer.database.execute(query, (run_id, stored)).rowcount == 1
+
+
+def state_of(run: Run) -> dict[str, Any]:
+    pending = [{"id": call.id, "name": call.name, "arguments": call.arguments} for call in run.pending]
+    return {"id": run.id, "stop_reason": run.stop_reason, "answer": run.text, "pending": pending}
+
+
+def streamed(stream: Any) -> StreamingResponse:
+    async def lines() -> AsyncIterator[str]:
+        try:
+            async with stream:  # A client that hangs up cancels the run.
+                async for event in stream:
+                    if isinstance(event, TextDelta):
+                        yield json.dumps({"text": event.text}) + "\n"
+        except ProviderError:  # The status has been sent, so the client reads this from `stop_reason`.
+            logging.exception("The model failed in run %s", stream.run.id)
+        yield json.dumps(state_of(stream.run)) + "\n"
+
+    return StreamingResponse(lines(), media_type="application/x-ndjson")
+
+
+def create_app(model: Model, tokens: Mapping[str, str], path: str) -> FastAPI:
+    """`tokens` maps each bearer token to its customer, and stands in for your own sign-in."""
+    gateway = Gateway()
+    # SQLite's calls are short enough for the event loop. A database across a network needs an async driver.
+    database = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
+    database.executescript(SCHEMA)
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        with closing(database):
+            async with gateway:
+                yield
+
+    async def sign_in(bearer: Annotated[HTTPAuthorizationCredentials, Depends(HTTPBearer())]) -> Customer:
+        for token, name in tokens.items():
+            if secrets.compare_digest(token.encode(), bearer.credentials.encode()):
+                return Customer(name, database)
+        raise HTTPException(401, "The token is not known.", {"WWW-Authenticate": "Bearer"})
+
+    def options(customer: Customer) -> dict[str, Any]:
+        return {"model": model, "tools": TOOLS, "context": customer, "checkpoint": partial(save, customer)}
+
+    app = FastAPI(lifespan=lifespan)
+
+    @app.post("/runs")
+    async def start(
+        message: Annotated[str, Body(embed=True, min_length=1, max_length=10_000)],
+        customer: Annotated[Customer, Depends(sign_in)],
+    ) -> StreamingResponse:
+        return streamed(gateway.stream_run(messages=message, **options(customer)))
+
+    @app.get("/runs/{run_id}")
+    async def show(run_id: str, customer: Annotated[Customer, Depends(sign_in)]) -> dict[str, Any]:
+        return state_of(Run.from_json(load(customer, run_id)))
+
+    @app.post("/runs/{run_id}/decisions")
+    async def decide(
+        run_id: str, decisions: dict[str, StrictBool], customer: Annotated[Customer, Depends(sign_in)]
+    ) -> StreamingResponse:
+        stored = load(customer, run_id)
+        run = Run.from_json(stored)
+        pending = [call.id for call in run.pending]
+        if pending and decisions.keys() != set(pending):  # Before the claim, so that a mistake does not use it up.
+            raise HTTPException(422, f"Decide on exactly these calls: {', '.join(pending)}.")
+        if not claim(customer, run_id, stored):
+            raise HTTPException(409, "The run is not waiting for a decision.")
+        return streamed(gateway.stream_resume(run, decisions=decisions, **options(customer)))
+
+    return app
+
+
+def from_environment() -> FastAPI:
+    return create_app(Model(os.environ["SHOP_MODEL"]), json.loads(os.environ["SHOP_TOKENS"]), "shop.db")
