@@ -1,6 +1,7 @@
 """A history never breaks a conversation, whoever made it and whoever gets it."""
 
 import json
+import re
 from functools import reduce
 from operator import getitem
 
@@ -59,10 +60,40 @@ def test_a_tool_loop_goes_on_with_every_provider_and_opaque_state_only_to_its_ma
     assert run.to_json() == stored
 
 
-def test_a_host_of_many_makers_keeps_their_state_apart(gateway):
-    run = begun_on(gateway, "bedrock")
-    assert MARKER in continued(gateway, "bedrock:eu.anthropic.claude-opus-4-5-v1:0", run.messages).content.decode()
-    assert MARKER not in continued(gateway, "bedrock:us.amazon.nova-pro-v1:0", run.messages).content.decode()
+@pytest.mark.parametrize(
+    ("maker", "alike", "other"),
+    [
+        ("bedrock", "bedrock:eu.anthropic.claude-opus-4-5-v1:0", "bedrock:us.amazon.nova-pro-v1:0"),
+        ("openrouter", "openrouter:anthropic/claude-opus-4.5", "openrouter:google/gemini-3-pro"),
+        ("groq:openai/gpt-oss-20b", "groq:openai/gpt-oss-120b", "groq:llama-3.3-70b"),
+        ("cohere:command-a", "cohere:command-a", "cohere:command-a-plus"),
+        ("azure:gpt-5", "azure:gpt-5", "azure:gpt-6"),  # The two take different wires.
+        ("azure:gpt-6", "azure:gpt-6", "azure:gpt-5"),
+    ],
+)
+def test_a_host_of_many_models_keeps_their_state_apart(gateway, maker, alike, other):
+    run = begun_on(gateway, maker)
+    assert MARKER in continued(gateway, alike, run.messages).content.decode()
+    assert MARKER not in continued(gateway, other, run.messages).content.decode()
+
+
+def narrated(call_id="c1"):
+    call = Message("assistant", "Let me see.", tool_calls=[ToolCall(call_id, "tide", {"town": "Elm"})])
+    return ["Go", call, ToolResult(call_id, "tide", "high"), "And?"]
+
+
+def test_cohere_gets_a_foreign_turns_text_apart_from_its_calls(gateway):
+    said, called = continued(gateway, "cohere", narrated()).json["messages"][1:3]
+    assert (said, called.keys()) == ({"role": "assistant", "content": "Let me see."}, {"role", "tool_calls"})
+
+
+@pytest.mark.parametrize(
+    "spec", ["openai-chat:Devstral-Small", "together:mistralai/Mixtral-8x7B", "llamacpp:ministral", "azure:Mistral"]
+)
+def test_mistrals_rules_hold_on_other_hosts(gateway, spec):
+    messages = continued(gateway, spec, narrated("call_from_elsewhere")).json["messages"]
+    assert [message["role"] for message in messages] == ["user", "assistant", "tool", "assistant", "user"]
+    assert re.fullmatch("[A-Za-z0-9]{9}", messages[2]["tool_call_id"])
 
 
 def test_bound_thinking_is_opted_out_of_only_once_something_before_it_changes(gateway):
@@ -186,9 +217,10 @@ def test_novas_report_of_a_malformed_call_goes_back_to_it(gateway):
     assert (run.text, b"malformed" in server.asked[1].content) == ("Done.", True)
 
 
-def test_a_paused_turn_is_sent_back(gateway):
+@pytest.mark.parametrize("reason", ["pause_turn", "compaction"])
+def test_a_paused_turn_is_sent_back(gateway, reason):
     search = {"type": "server_tool_use", "id": "srv", "name": "web_search", "input": {}}
-    with Server(Answer({"content": [search], "stop_reason": "pause_turn"}), answer("anthropic", "Found.")) as server:
+    with Server(Answer({"content": [search], "stop_reason": reason}), answer("anthropic", "Found.")) as server:
         run = gateway.run_sync(model=model_at(server, "anthropic"), messages="Look", tools=[tide])
     assert (run.text, server.asked[1].json["messages"][1]["content"]) == ("Found.", [search])
 

@@ -1,6 +1,7 @@
 """Real exchanges, replayed through the gateway. What each should give is read off it here, apart from the codecs."""
 
 import json
+import re
 from dataclasses import dataclass, field
 from urllib.parse import unquote
 
@@ -8,6 +9,7 @@ import pytest
 from botocore.eventstream import EventStreamBuffer
 from support.recordings import answer_of, is_stream, recorded_bytes, recordings
 from support.server import Server
+from support.shared import shared
 
 from toolcast import Gateway, Model, ProviderError, ToolResult
 
@@ -26,6 +28,8 @@ FINISH = {
 }
 OPAQUE = {"signature", "thoughtSignature", "thought_signature", "encrypted_content", "reasoning_content"}
 OPAQUE |= {"redactedContent", "data", "reasoning"}
+CACHED = "(?:num_)?cached_tokens|cache_read_input_tokens|cacheReadInputTokens|cachedContentTokenCount"
+REASONING = "reasoning_tokens|thinking_tokens|thoughtsTokenCount"
 
 
 @dataclass
@@ -155,6 +159,10 @@ def shown_by(recording):
     return shown
 
 
+def most_of(recording, names):
+    return max(map(int, re.findall(rf'"(?:{names})": (\d+)', json.dumps(events_of(recording)))), default=0)
+
+
 def parsed(text):
     try:
         return json.loads(text or "{}")
@@ -194,11 +202,18 @@ async def test_a_recording_gives_what_it_shows(recording, byte_by_byte):
     assert reply.text == shown.text
     assert [(call.name, call.arguments) for call in reply.tool_calls] == [(n, parsed(a)) for n, a in shown.calls]
     assert (reply.usage.input_tokens, reply.usage.output_tokens) == shown.tokens
+    assert reply.usage.cached_tokens == most_of(recording, CACHED)
+    assert reply.usage.reasoning_tokens == most_of(recording, REASONING)
     assert reply.finish_reason == FINISH.get(shown.reason, "tool_calls" if shown.calls else "stop")
     if events is not None:
         assert "".join(event.text for event in events if event.type == "text") == shown.text
         started = [(event.call_id, event.name) for event in events if event.type == "call_started"]
         assert started == [(call.id, call.name) for call in reply.tool_calls]
+
+
+def test_only_the_interactions_api_is_left_out():
+    folders = {folder.name for folder in shared("recordings/exchanges").iterdir()}
+    assert folders - PROVIDERS.keys() == {"gemini-interactions"}
 
 
 def opaque_in(value):

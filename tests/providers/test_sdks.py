@@ -149,6 +149,11 @@ def test_a_loop_with_mistrals_client(stream):
     assert b"high at Ash" in server.asked[1].content
 
 
+def _helpers_take(tags):
+    """OpenAI's helpers raise on a reply that is cut off."""
+    return {"stream", "call"} <= set(tags) and "truncated" not in tags
+
+
 def helped_by_anthropic(url, cast):
     import anthropic
 
@@ -179,7 +184,7 @@ def helped_by_openai(url, cast):
         lambda: [
             param
             for param in recordings("anthropic", "openai-chat", "openai-responses")
-            if "stream" in param.values[0] and param.values[0]["status"] == 200 and "call" in param.values[0]["tags"]
+            if param.values[0]["status"] == 200 and _helpers_take(param.values[0]["tags"])
         ]
     ),
 )
@@ -192,6 +197,8 @@ def test_the_stream_helpers_events_and_final_object_give_the_turn_that_the_bare_
     bare = [json.loads(line[5:]) for line in recording["stream"].split("\n") if line.startswith("data: {")]
     expected = cast.respond_sync(bare).messages
     assert cast.respond_sync(events).messages == expected
+    if provider == "openai":  # It encrypts the reasoning anew for its last event.
+        expected = cast.respond_sync(bare[-1]["response"]).messages
     assert cast.respond_sync(final).messages == expected
 
 
@@ -205,8 +212,8 @@ def test_calls_and_format_do_by_hand_what_respond_does(provider, stream):
         assert [(call.name, call.arguments) for call in calls] == [call[1:] for call in CALLS]
         results = cast.format([TOOLS.call_sync(call.name, call.arguments, call_id=call.id) for call in calls])
         turn = step.messages[:3] if provider == "openai" else step.messages[:1]
-        ask([*opening, *turn, *results])
-        ask([*opening, *step.messages])
+        for messages in ([*turn, *results], step.messages):
+            cast.calls(ask([*opening, *messages]))  # Some clients send nothing until their stream is read.
     by_hand, by_respond = (json.loads(asked.content, object_hook=_camel_cased) for asked in server.asked[2:])
     assert by_hand == by_respond
 
@@ -249,6 +256,17 @@ def test_pending_calls_wait_for_decisions_and_nothing_runs_twice(provider, ids):
     assert places == sorted(places)
     if provider != "gemini":  # Its check wants a signature, which this reply lacks.
         check_request(provider, server.asked[1].json)
+
+
+async def test_respond_reads_an_async_stream():
+    import openai
+
+    cast = TOOLS.cast("openai-chat")
+    with Server(answer("openai-chat", "", CALLS, stream=True)) as server:
+        async with openai.AsyncOpenAI(base_url=server.url, api_key=KEY) as client:
+            stream = await client.chat.completions.create(model="m", messages=ASKED, stream=True, **cast.request)
+            step = await cast.respond(stream)
+    assert [result.text for result in step.results] == ["high at Elm", "high at Ash"]
 
 
 def test_the_genai_chat_object_takes_formatted_results():

@@ -89,7 +89,7 @@ class CallPieces:
         else:
             call.named_again = not arguments.strip() and (call.named_again or name == call.name)
         call.id, call.name = call.id or call_id, call.name or name
-        self._by_index[index] = call
+        self._by_index[index] = self._by_index[None] = call  # A piece without an index goes on with the latest.
         if call_id:
             self._by_id[call_id] = call
         return call

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby
@@ -33,8 +34,11 @@ if TYPE_CHECKING:
 _STATUS_OF_CODE = {
     **dict.fromkeys(("rate_limit_error", "rate_limit_exceeded"), 429),
     **dict.fromkeys(("api_error", "server_error"), 500),
+    "timeout_error": 504,
     "overloaded_error": 529,
+    **{str(status): status for status in range(400, 600)},
 }
+_MESSAGE_KEYS = ("error", "message", "Message", "detail")
 MISSHAPEN = (AttributeError, LookupError, TypeError, ValueError, RecursionError)
 """What a codec's readers may raise on a body of the wrong shape. Their callers report it."""
 
@@ -125,16 +129,19 @@ class Codec(ABC):
 
     def read_failure(self, body: Any) -> Failure:
         """`body` is the JSON of an error, or its text where it is not JSON."""
-        return Failure(error_message(body))
+        body = body[0] if isinstance(body, list) and body else body
+        error = body.get("error") if isinstance(body, dict) else None
+        return reported_failure(body) if isinstance(error, dict) else Failure(error_message(body))
 
 
 def error_message(body: Any) -> str:
     """Providers nest their message in `error`, or give it flat, or give a list of either."""
     while isinstance(body, list | dict) and body:
-        inner = body[0] if isinstance(body, list) else body.get("error") or body.get("message") or body.get("detail")
-        if not inner:
+        found = body[:1] if isinstance(body, list) else [body[key] for key in _MESSAGE_KEYS if body.get(key)]
+        if not found:
             break
-        body = inner
+        # Beside a flat message, `error` holds only the status in words.
+        body = ": ".join(dict.fromkeys(found)) if all(isinstance(text, str) for text in found) else found[0]
     return body.strip()[:2000] if isinstance(body, str) else quote(body, 2000)
 
 
@@ -149,7 +156,14 @@ def reported_failure(body: Json) -> Failure:
     codes = [error.get(key) for key in ("status_code", "code", "type")]
     statuses = (_STATUS_OF_CODE.get(code) if isinstance(code, str) else code for code in codes)
     status = next((status for status in statuses if isinstance(status, int) and 400 <= status < 600), None)
-    return Failure(message, status, malformed_call="tool_use_failed" in codes, permanent=status is None)
+    return Failure(message, status, _delay_in(error), "tool_use_failed" in codes, permanent=status is None)
+
+
+def _delay_in(error: Json) -> float | None:
+    """Google's delay hint is in the body, on its OpenAI-compatible endpoint too."""
+    details = error["details"] if isinstance(error.get("details"), list) else ()
+    hints = (str(detail.get("retryDelay")) for detail in details if isinstance(detail, dict))
+    return next((float(hint[:-1]) for hint in hints if re.fullmatch(r"\d+(\.\d+)?s", hint)), None)
 
 
 def offered(prompt: Prompt) -> Sequence[WireTool]:

@@ -66,7 +66,7 @@ class Provider:
     most_tools: int | None = None
     most_description: int | None = None
     family: str | None = None
-    """For a host of many makers' models, finds the maker in a model's name. Opaque state stays with its maker."""
+    """Where its models do not take each other's opaque state, finds the part of a name that those who do share."""
 
     by_model: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     """For each pattern, the fields that differ for models whose name it finds. Quirks add up."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import AsyncIterable, Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -43,7 +43,7 @@ class Step:
 
 
 class ToolsetCast:
-    """Made by `Toolset.cast`. A reply is an SDK object, a dict, or a list of stream chunks."""
+    """Made by `Toolset.cast`. A reply is an SDK object, a dict, or a stream or the list of its chunks."""
 
     def __init__(self, offer: Offer) -> None:
         self._offer = offer
@@ -78,6 +78,8 @@ class ToolsetCast:
         """Run the reply's calls. Given an earlier `Step` instead, run only those that it left pending."""
         from toolcast._tools.running import Runner
 
+        if isinstance(reply, AsyncIterable):
+            reply = [chunk async for chunk in reply]
         earlier = {result.call_id: result for result in reply.results} if isinstance(reply, Step) else {}
         read = reply._reply if isinstance(reply, Step) else self._read(reply)
         runner = Runner(self._offer.tools, context, decisions, max_concurrency)

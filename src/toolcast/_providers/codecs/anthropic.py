@@ -30,7 +30,7 @@ from toolcast._providers.wire import (
 
 _FINISH: dict[str, FinishReason] = {
     **dict.fromkeys(("end_turn", "stop_sequence", "tool_use"), "stop"),
-    **dict.fromkeys(("max_tokens", "model_context_window_exceeded"), "length"),
+    **dict.fromkeys(("max_tokens", "model_context_window_exceeded", "server_timeout"), "length"),
     "refusal": "content_filter",
     "schema_enforcement_failed": "malformed_call",
 }
@@ -113,7 +113,7 @@ class AnthropicMessages(Codec):
         )
         blocks = [{key: held for key, held in block.items() if held is not None} for block in body["content"]]
         reason = body.get("stop_reason") or "end_turn"
-        return WireReply(blocks, _FINISH.get(reason, "other"), counted, paused=reason == "pause_turn")
+        return WireReply(blocks, _FINISH.get(reason, "other"), counted, paused=reason in ("pause_turn", "compaction"))
 
     def read_turn(self, turn: list[Json]) -> Said:
         calls = [

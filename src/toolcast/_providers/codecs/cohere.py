@@ -10,7 +10,7 @@ from toolcast._providers.blocks import Blocks
 from toolcast._providers.call_pieces import CallPieces
 from toolcast._providers.codec import Assembler, error_message, offered
 from toolcast._providers.codecs.openai_chat import OpenAIChat
-from toolcast._providers.wire import Delta, Failure, Json, Prompt, Request, WireReply, WireTool, ended_early
+from toolcast._providers.wire import Delta, Failure, Json, ModelTurn, Prompt, Request, WireReply, WireTool, ended_early
 
 _FINISH: dict[str, FinishReason] = {
     **dict.fromkeys(("COMPLETE", "STOP_SEQUENCE", "TOOL_CALL"), "stop"),
@@ -34,6 +34,12 @@ class Cohere(OpenAIChat):
         if prompt.tools and prompt.tool_choice in ("required", "none"):
             body["tool_choice"] = prompt.tool_choice.upper()
         return Request("/chat", body)
+
+    def write_model(self, turn: ModelTurn) -> list[Json]:
+        if turn.own is None and turn.calls and turn.text.strip():
+            # Text beside calls is refused, and so is a `tool_plan` by the models that think.
+            return super().write_model(turn._replace(calls=())) + super().write_model(turn._replace(text=""))
+        return super().write_model(turn)
 
     def read_reply(self, body: Json) -> WireReply:
         usage = body.get("usage") or {}

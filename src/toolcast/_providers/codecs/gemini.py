@@ -18,7 +18,6 @@ from toolcast._providers.codec import Assembler, Codec, bytes_as_base64, mend, r
 from toolcast._providers.codecs.gemini_stream import GeminiAssembler
 from toolcast._providers.wire import (
     NO_SIGNATURE,
-    Failure,
     Json,
     ModelTurn,
     Prompt,
@@ -130,7 +129,7 @@ class Gemini(Codec):
 
     def read_reply(self, body: Json) -> WireReply:
         if body.get("error"):
-            raise self.read_failure(body)
+            raise reported_failure(body)
         usage = body.get("usageMetadata") or {}
         thoughts = usage.get("thoughtsTokenCount", 0)
         counted = Usage(
@@ -157,16 +156,6 @@ class Gemini(Codec):
 
     def assembler(self) -> Assembler:
         return GeminiAssembler(self.read_reply)
-
-    def read_failure(self, body: Any) -> Failure:
-        body = body[0] if isinstance(body, list) and body else body
-        if not (isinstance(body, dict) and isinstance(body.get("error"), dict)):
-            return super().read_failure(body)
-        failure = reported_failure(body)
-        for detail in body["error"].get("details") or ():
-            if delay := re.fullmatch(r"(\d+(?:\.\d+)?)s", str(detail.get("retryDelay"))):
-                failure.retry_after = float(delay[1])
-        return failure
 
 
 def _part(part: str | Image) -> Json:

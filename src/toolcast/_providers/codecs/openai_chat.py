@@ -18,7 +18,7 @@ from typing import Any, ClassVar
 
 from toolcast._messages.image import Image, to_data_url
 from toolcast._messages.reply import FinishReason, Usage
-from toolcast._providers.codec import Assembler, Codec, error_message, offered, reported_failure
+from toolcast._providers.codec import Assembler, Codec, offered, reported_failure
 from toolcast._providers.codecs.openai_chat_stream import ChatAssembler, split_content
 from toolcast._providers.wire import (
     NO_SIGNATURE,
@@ -41,6 +41,7 @@ _FINISH: dict[str, FinishReason] = {
     **dict.fromkeys(("length", "model_length"), "length"),
     "content_filter": "content_filter",
 }
+_MALFORMED = "MALFORMED_FUNCTION_CALL"  # Gemini's, on its own compatible endpoint or through OpenRouter.
 # The rest of a reply's message, such as `annotations`, is refused in a request.
 _SENT_BACK = ("content", "refusal", "reasoning", "reasoning_content", "reasoning_details", "extra_content", "tool_plan")
 _SENT_BACK_OF_CALL = ("id", "extra_content")
@@ -151,10 +152,14 @@ class OpenAIChat(Codec):
         if body.get("error"):
             raise reported_failure(body)
         choice = body["choices"][0]
-        if choice.get("finish_reason") == "error":
+        reason, usage = choice.get("finish_reason") or "stop", _usage(body.get("usage") or {})
+        if _MALFORMED in f"{reason} {choice.get('native_finish_reason')}":
+            return WireReply(self.kept_turn(choice.get("message") or {}), "malformed_call", usage, _MALFORMED)
+        if reason == "error":
             raise reported_failure(choice if choice.get("error") else {"error": "the model failed while it answered"})
-        finish = _FINISH.get(choice.get("finish_reason") or "stop", "other")
-        return WireReply(self.kept_turn(choice["message"]), finish, _usage(body.get("usage") or {}))
+        if reason == "insufficient_system_resource":  # DeepSeek's; it may fall inside a call.
+            raise Failure(f"the provider broke off the reply ({reason}), so none of its calls is run", 503)
+        return WireReply(self.kept_turn(choice["message"]), _FINISH.get(reason, "other"), usage)
 
     def kept_turn(self, message: Json) -> Json:
         turn = {"role": "assistant"} | {key: message[key] for key in _SENT_BACK if message.get(key) not in (None, [])}
@@ -178,10 +183,6 @@ class OpenAIChat(Codec):
     def assembler(self) -> Assembler:
         return ChatAssembler(self.read_reply)
 
-    def read_failure(self, body: Any) -> Failure:
-        error = body.get("error") if isinstance(body, dict) else None
-        return reported_failure(body) if isinstance(error, dict) else Failure(error_message(body))
-
 
 def _part(part: str | Image) -> Json:
     if isinstance(part, str):
@@ -191,11 +192,15 @@ def _part(part: str | Image) -> Json:
 
 def _usage(usage: Json) -> Usage:
     prompt, completion = usage.get("prompt_tokens") or 0, usage.get("completion_tokens") or 0
-    cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens") or usage.get("prompt_cache_hit_tokens")
+    details = [usage.get("prompt_tokens_details") or {}, usage.get("completion_tokens_details") or {}, usage]
+
+    def count(*names: str) -> int:
+        return next((place[name] for place in details for name in names if place.get(name)), 0)
+
     return Usage(
         input_tokens=prompt,
         # Some look-alikes count reasoning in the total alone.
         output_tokens=max(completion, (usage.get("total_tokens") or 0) - prompt),
-        cached_tokens=cached or 0,
-        reasoning_tokens=(usage.get("completion_tokens_details") or {}).get("reasoning_tokens") or 0,
+        cached_tokens=count("cached_tokens", "prompt_cache_hit_tokens", "num_cached_tokens"),
+        reasoning_tokens=count("reasoning_tokens"),
     )

@@ -28,7 +28,7 @@ class ChatAssembler(Assembler):
         self._details: list[Json] = []
         self._extra: Json = {}
         self._calls = CallPieces()
-        self._finish: str | None = None
+        self._ending: Json | None = None
         self._usage: Json | None = None
 
     def feed(self, event: Json) -> Iterable[Delta]:
@@ -42,7 +42,8 @@ class ChatAssembler(Assembler):
                 continue
             if choice.get("error"):
                 raise reported_failure(choice)
-            self._finish = choice.get("finish_reason") or self._finish
+            if choice.get("finish_reason"):
+                self._ending = choice
             delta = choice.get("delta") or {}
             if len(delta) > 1 or "tool_calls" not in delta:
                 self._add_texts(delta, deltas)
@@ -80,7 +81,7 @@ class ChatAssembler(Assembler):
                 last[key] = held
 
     def finish(self) -> WireReply:
-        if self._finish is None:
+        if self._ending is None:
             raise ended_early()
         message: Json = {key: "".join(parts) for key, parts in self._texts.items()} | self._extra
         if message.get("thinking"):
@@ -93,6 +94,4 @@ class ChatAssembler(Assembler):
             for detail in self._details
         ]
         message["tool_calls"] = self._calls.whole()
-        return self._read_reply(
-            {"choices": [{"message": message, "finish_reason": self._finish}], "usage": self._usage}
-        )
+        return self._read_reply({"choices": [self._ending | {"message": message}], "usage": self._usage})

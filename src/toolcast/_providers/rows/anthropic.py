@@ -12,7 +12,7 @@ _STRICT = Strictness(
     most_optional=24,
     most_unions=16,
     too_complex="too many (strict tools|optional param|parameters with union)|too complex|grammar is too large"
-    "|does not support strict",
+    r"|(not|n't) support (the )?strict|\.strict: extra inputs",
 )
 _NO_FORCING = r"(opus|sonnet)-5[-.][5-9](?!\d)|(fable|mythos)-5[-.][1-9](?!\d)"
 _BOUND_THINKING = rf"{_NO_FORCING}|haiku-5[-.][5-9](?!\d)|claude-[a-z]+-[6-9]"
@@ -56,6 +56,7 @@ ROWS = (
             _BOUND_THINKING: {"quirks": {"bound_thinking"}},
             r"meta\.|mistral\.|writer\.": {"quirks": {"results_alone"}},
             r"writer\.": {"quirks": {"no_status"}},
+            r"mistral\.": {"call_id": r"[A-Za-z0-9]{9}"},
         },
     ),
 )

@@ -11,6 +11,9 @@ _RESPONSES = "openai_responses:OpenAIResponses"
 _STRICT = Strictness(dialect=DIALECTS["openai-strict"])
 _STRICT_ON_REQUEST = replace(_STRICT, automatic=False)
 _GPT_OSS = {"gpt-oss": {"dialect": INLINED, "strictness": None}}  # It cannot see `$defs`, on any host.
+_MISTRAL = {"[sx]tral": {"call_id": r"[A-Za-z0-9]{9}", "quirks": {"no_user_after_tool"}}}  # Its template checks both.
+_MAKER = r"^[^/]+"
+_NO_LEADING_DIGIT = r"[A-Za-z_][A-Za-z0-9_-]{0,63}"
 
 _OPENAI = Provider(
     name="openai",
@@ -38,6 +41,9 @@ ROWS = (
             r"^(ft:)?(gpt-\d|o\d)": {"quirks": {"max_completion_tokens"}},
             r"^gpt-(5\.[46]|6)": {"quirks": {"no_reasoning_with_tools"}},
             r"^(models/|google/)?gemini-": {"quirks": {"signature_on_calls"}, "strictness": None},
+            r"^(kimi-|deepseek-(chat|reasoner|v[4-9]))": {"quirks": {"reasoning_on_calls"}},
+            r"kimi|moonshot": {"tool_name": _NO_LEADING_DIGIT},
+            **_MISTRAL,
             **_OPENAI.by_model,
         },
     ),
@@ -53,9 +59,11 @@ ROWS = (
         strictness=_STRICT,
         most_tools=128,
         most_description=1024,
+        family=r".+",  # A deployment may be any maker's model, on either wire.
         by_model={
             r"gpt-(5\.[46]|6)": {"wire": _RESPONSES},  # They refuse tools on chat while they reason.
             "grok": {"dialect": INLINED, "strictness": None},
+            **_MISTRAL,
             **_GPT_OSS,
         },
     ),
@@ -88,6 +96,7 @@ ROWS = (
         base_url_variable="GROQ_BASE_URL",
         key_variables=("GROQ_API_KEY",),
         most_tools=128,
+        family=_MAKER,
         by_model=_GPT_OSS,
     ),
     Provider(
@@ -107,21 +116,22 @@ ROWS = (
         path="/v1",
         base_url_variable="TOGETHER_BASE_URL",
         key_variables=("TOGETHER_API_KEY",),
-        by_model=_GPT_OSS,
+        family=_MAKER,
+        by_model={**_MISTRAL, **_GPT_OSS},
     ),
     Provider(
         name="openrouter",
         wire=_CHAT,
         base_url="https://openrouter.ai/api/v1",
         key_variables=("OPENROUTER_API_KEY",),
-        tool_name=r"[A-Za-z_][A-Za-z0-9_-]{0,63}",
-        family=r"^[^/]+",
+        tool_name=_NO_LEADING_DIGIT,
+        family=_MAKER,
         by_model={
             "^openai/": {"strictness": _STRICT, "most_tools": 128},
             "^anthropic/": {"dialect": DIALECTS["anthropic"]},
             "^google/": {"dialect": DIALECTS["portable"]},
             "^x-ai/": {"dialect": DIALECTS["xai"]},
-            "^mistralai/": {"call_id": r"[A-Za-z0-9]{9}", "quirks": {"no_user_after_tool"}},
+            **_MISTRAL,
             **_GPT_OSS,
         },
     ),
@@ -134,6 +144,7 @@ ROWS = (
         default_model="default",
         retry_statuses=frozenset({429, 503}),  # Its 500 is a fault of configuration.
         dialect=DIALECTS["llamacpp"],
+        by_model=_MISTRAL,
     ),
     Provider(
         name="local",

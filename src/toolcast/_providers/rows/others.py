@@ -13,9 +13,15 @@ ROWS = (
         base_url_variable="CO_API_URL",
         key_variables=("CO_API_KEY", "COHERE_API_KEY"),
         strictness=Strictness(
-            dialect=COHERE_STRICT, whole_request=True, flag=True, needs_required=True, most_properties=200
+            dialect=COHERE_STRICT,
+            whole_request=True,
+            flag=True,
+            needs_required=True,
+            most_properties=200,
+            too_complex="strict_tools",
         ),
         tool_name=r"[A-Za-z_][A-Za-z0-9_]{0,63}",
+        family=r".+",  # Some of its models refuse the `tool_plan` that others write.
     ),
     Provider(
         name="ollama",
