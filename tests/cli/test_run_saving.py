@@ -91,7 +91,8 @@ class Desk:
         screen = b""
         while b"Run it?" not in screen:
             assert select.select([ours], [], [], 120)[0], screen
-            assert (more := os.read(ours, 65536)), screen
+            more = os.read(ours, 65536)
+            assert more, screen
             screen += more
         return process, ours, screen.decode()
 
