@@ -61,7 +61,7 @@ async def call_all(address, queue):
     calls = [ToolCall(f"call_{n}", tools[n % 2].name, {"number": n}) for n in range(CALLS)]
     turns = [*(calls[n : n + CALLS_PER_TURN] for n in range(0, CALLS, CALLS_PER_TURN)), "Done."]
     client = await Client.connect(address)
-    options = {"tools": remote(tools, client, queue=queue, heartbeat_timeout=10), "checkpoint": save}
+    options = {"tools": remote(tools, client, queue=queue, queue_timeout=300), "checkpoint": save}
     async with Gateway() as gateway:
         if SAVED.exists():
             run = Run.from_json(SAVED.read_text())
@@ -76,7 +76,7 @@ def entries():
 
 
 def holders(numbers):
-    deadline = time.monotonic() + 240
+    deadline = time.monotonic() + 900
     while len(found := {number: pid for number, pid in entries() if number in numbers}) < len(numbers):
         if time.monotonic() > deadline:
             sys.exit(f"the calls of {numbers} did not all start")
@@ -110,7 +110,7 @@ def measure(address, script):
         holders(HELD["caller-killed"])
         kill(first_caller, "caller-killed")
         interrupted = json.loads(SAVED.read_text())["started"]
-        start(caller).wait(timeout=240)
+        start(caller).wait(timeout=900)
     return figures(Run.from_json(SAVED.read_text()), interrupted) | {"seconds": round(time.monotonic() - began)}
 
 

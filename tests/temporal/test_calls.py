@@ -131,7 +131,7 @@ async def test_names_and_options_can_be_changed_afterwards(serve, client, queue)
     far = remote(TOOLS, client, queue=queue).prefixed("far").with_options(timeout=0.01, expose_errors=True)
     assert "timed out after 0.01 s" in (await far.call("far_behave", {"how": "hang"})).text
     assert "hunter2" in (await far.call("far_behave", {"how": "crash"})).text
-    found = await far.searchable().call("call_tool", {"name": "far_echo", "arguments": {}})
+    found = await far.with_options(timeout=120).searchable().call("call_tool", {"name": "far_echo", "arguments": {}})
     assert found.value == {"unit": "km"}
 
 

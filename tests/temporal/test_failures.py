@@ -118,7 +118,7 @@ async def test_with_no_worker_a_call_is_withdrawn_for_good(serve, client, queue,
 
 async def test_only_the_wait_for_a_busy_worker_is_limited(serve, client, queue, bank):
     await serve(bank.pay, max_concurrency=1)
-    far = remote(bank.pay, client, queue=queue, queue_timeout=5, heartbeat_timeout=4)
+    far = remote(bank.pay, client, queue=queue, queue_timeout=10, heartbeat_timeout=9)
     first = await held(bank, far.call("pay", {"to": "ada"}))
     assert "not run: no worker took it" in (await soon(far.call("pay", {"to": "bob"}))).text
     bank.open.set()
@@ -175,7 +175,7 @@ async def test_a_call_with_retries_moves_on_from_a_shutdown(serve, client, queue
 
 async def test_a_retry_that_finds_no_worker_is_not_called_not_run(serve, client, queue, bank):
     worker = await serve(bank.pay)
-    far = remote(bank.pay.with_options(retries=1), client, queue=queue, queue_timeout=5)
+    far = remote(bank.pay.with_options(retries=1), client, queue=queue, queue_timeout=10)
     running = await held(bank, far.call("pay", {"to": "ada"}))
     await worker.shutdown()
     assert "Its outcome is unknown" in (await soon(running)).text

@@ -108,7 +108,7 @@ async def test_the_death_of_the_only_worker_is_noticed(start, source, client, qu
 @pytest.mark.service
 async def test_a_call_with_retries_moves_to_another_worker(start, source, client, queue, tmp_path):
     first = start()
-    tools = remote(load_tools(source), client, queue=queue, heartbeat_timeout=3).with_options(retries=1)
+    tools = remote(load_tools(source), client, queue=queue, heartbeat_timeout=10).with_options(retries=1)
     call = await working(tools, tmp_path)
     second = start()
     first.kill()

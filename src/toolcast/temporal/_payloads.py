@@ -49,16 +49,12 @@ def unpack_request(payload: bytes) -> Request:
 
 def pack_result(result: ToolResult) -> bytes:
     stored = write_result(result)
-    if stored.get("value") is not None:  # It is the content once more, and would halve the room.
-        stored |= {"value": None, "is_json": True}
     stored["exception"] = next((name for name, kind in _EXCEPTIONS.items() if isinstance(result.exception, kind)), None)
     return _pack(stored)
 
 
 def unpack_result(payload: bytes) -> ToolResult:
     stored = json.loads(payload)
-    if stored.get("is_json"):
-        stored["value"] = json.loads(stored["content"], parse_constant=str)
     result = read_result(stored)
     if name := stored["exception"]:
         kind = ToolcastError if name == "crash" else _EXCEPTIONS[name]
