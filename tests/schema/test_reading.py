@@ -361,6 +361,8 @@ SHAPES = {"oneOf": [{"properties": {"kind": {"const": kind}, "size": WHOLE}} for
             [1, 2, 3, 4],
             "a: expected at most 2 items, got the array [1, 2, 3, 4]",
         ),
+        ({"propertyNames": {"maxLength": 1}}, {"xy": 1}, 'a: the name "xy" must fit {"maxLength": 1}'),
+        ({"dependentRequired": {"x": ["y"]}}, {"x": 1}, 'a.y: required when "x" is given, but missing'),
         ({"not": {"const": 1}}, 1, 'a: expected a value that does not fit {"const": 1}, got the number 1'),
         (
             {"allOf": [{"properties": {"size": {}}}], "unevaluatedProperties": False},

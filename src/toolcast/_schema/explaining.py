@@ -12,7 +12,8 @@ from itertools import islice
 from typing import Any
 
 from toolcast._schema.keywords import BOUNDS, COUNTS, Node, Subschema, types_of
-from toolcast._schema.problems import MOST_PROBLEMS, Path, Problem, quote, suggest
+from toolcast._schema.problems import MOST_PROBLEMS, Path, Problem, quote
+from toolcast._schema.rewording import needed_by, unexpected, unknown_name
 from toolcast._schema.schema import Schema, compile_validator, member_schemas, members_of
 from toolcast._schema.values import kind_of
 
@@ -68,7 +69,7 @@ def _faults(schema: Schema, node: Subschema, value: Any, path: Path) -> Iterator
         yield Problem(path, f"no value is allowed here, got {quote(value)}")
         return
     if not _admits_kind(node, value) or ("type" in node and not _own_validator(node, "type").is_valid(value)):
-        yield _unexpected(path, _expectation(schema, node), value)
+        yield unexpected(path, _expectation(schema, node), value)
         return
     explained = False
     for faults in (_own_faults, _member_faults, _in_place_faults):
@@ -81,7 +82,7 @@ def _faults(schema: Schema, node: Subschema, value: Any, path: Path) -> Iterator
 
 def _other_faults(schema: Schema, node: Node, value: Any, path: Path) -> Iterator[Problem]:
     if "not" in node and schema.accepts(node["not"], value):
-        yield _unexpected(path, f"a value that does not fit {_forms(schema, [node['not']])}", value)
+        yield unexpected(path, f"a value that does not fit {_forms(schema, [node['not']])}", value)
         return
     if node.get("unevaluatedProperties") is False and isinstance(value, dict):
         parts = schema.alongside([node])
@@ -89,15 +90,13 @@ def _other_faults(schema: Schema, node: Node, value: Any, path: Path) -> Iterato
             yield from (_unknown_name(parts, name, path) for name in unknown)
             return
     rule = {key: _resolved(schema, node[key]) for key in _LAST_RESORT if key in node and key != "not"}
-    yield _unexpected(path, f"a value that fits {quote(rule, 400)}", value)
+    yield unexpected(path, f"a value that fits {quote(rule, 400)}", value)
 
 
 def _unknown_name(nodes: list[Node], name: str, path: Path) -> Problem:
     listed = [known for node in nodes for known in node.get("properties", ())]
-    patterns = [quote(pattern) for node in nodes for pattern in node.get("patternProperties", ())]
-    advice = [suggest(name, listed)] if listed or not patterns else []
-    advice += [f"A name may match {' or '.join(patterns[:5])}."] if patterns else []
-    return Problem((*path, name), f"unknown name. {' '.join(advice)}")
+    patterns = [pattern for node in nodes for pattern in node.get("patternProperties", ())]
+    return unknown_name(path, name, listed, patterns)
 
 
 def _resolved(schema: Schema, node: Any) -> Any:
@@ -116,7 +115,7 @@ def _own_validator(node: Node, *keywords: str) -> Any:
 def _own_faults(schema: Schema, node: Node, value: Any, path: Path) -> Iterator[Problem]:
     for error in islice(_own_validator(node, *_OWN_KEYWORDS).iter_errors(value), MOST_PROBLEMS):
         keyword = error.schema_path[-1]
-        yield _unexpected(path, _EXPECTED[keyword].format(quote(node[keyword], 600)), value)
+        yield unexpected(path, _EXPECTED[keyword].format(quote(node[keyword], 600)), value)
     if not isinstance(value, dict):
         return
     listed = node.get("properties", {})
@@ -127,10 +126,10 @@ def _own_faults(schema: Schema, node: Node, value: Any, path: Path) -> Iterator[
     for given, names in node.get("dependentRequired", {}).items():
         for name in names if given in value else ():
             if name not in value:
-                yield Problem((*path, name), f"required when {quote(given)} is given, but missing")
+                yield needed_by(path, name, given)
     for name in value if "propertyNames" in node else ():
         if not schema.accepts(node["propertyNames"], name):
-            yield Problem((*path, name), f"the name must fit {_forms(schema, [node['propertyNames']])}")
+            yield Problem(path, f"the name {quote(name)} must fit {_forms(schema, [node['propertyNames']])}")
 
 
 def _member_faults(schema: Schema, node: Node, value: Any, path: Path) -> Iterator[Any]:
@@ -139,7 +138,7 @@ def _member_faults(schema: Schema, node: Node, value: Any, path: Path) -> Iterat
             if child is False and isinstance(name, str) and name not in node.get("properties", ()):
                 yield _unknown_name([node], name, path)
             elif child is False and isinstance(name, int) and name >= len(node.get("prefixItems", ())):
-                yield _unexpected(path, f"at most {name} items", value)
+                yield unexpected(path, f"at most {name} items", value)
                 return
             elif not schema.accepts(child, member):
                 yield child, member, (*path, name)
@@ -173,14 +172,14 @@ def demanded(schema: Schema, node: Node, value: Any) -> list[Subschema]:
 def _union_faults(schema: Schema, branches: list[Subschema], value: Any, path: Path) -> Iterator[Any]:
     fitting = [b for b in branches if b is not False and _may_be_kind(schema, b, value)]
     if not fitting or (len(fitting) > 1 and not isinstance(value, dict | list)):
-        yield _unexpected(path, _expectation(schema, {"anyOf": branches}, bounds=bool(fitting)), value)
+        yield unexpected(path, _expectation(schema, {"anyOf": branches}, bounds=bool(fitting)), value)
         return
     tags = [_tags(schema, branch) for branch in fitting]
     for name in tags[0] if isinstance(value, dict) and len(fitting) > 1 else ():
         if all(name in tag for tag in tags) and not any(value.get(name) in tag[name] for tag in tags):
             choices = f"one of {quote([choice for tag in tags for choice in tag[name]], 600)}"
             missing = Problem((*path, name), f"required but missing; expected {choices}")
-            yield _unexpected((*path, name), choices, value[name]) if name in value else missing
+            yield unexpected((*path, name), choices, value[name]) if name in value else missing
             return
     scores = [_likeness(schema, branch, tag, value) for branch, tag in zip(fitting, tags, strict=True)]
     best = [branch for branch, score in zip(fitting, scores, strict=True) if score == max(scores)]
@@ -228,8 +227,3 @@ def _expectation(schema: Schema, node: Subschema, *, bounds: bool = False, other
         else:
             said += types_of(part)
     return " or ".join(list(dict.fromkeys(said))[:12]) or otherwise
-
-
-def _unexpected(path: Path, expected: str, value: Any) -> Problem:
-    kind = "" if value is None else f"the {kind_of(value)} "
-    return Problem(path, f"expected {expected}, got {kind}{quote(value)}")
