@@ -73,14 +73,15 @@ class Loop:
         if run.stop_reason == "done" and run.messages[-1:] and run.messages[-1].role == "assistant":
             return run
         journal = Journal(run, self.checkpoint, outlet)
-        waited, run.stop_reason = run.stop_reason == "pending", "running"
         run.model = f"{self.model.provider}:{self.model.name}"
         with self.tracing.run(run, self.model):
             try:
                 async with asyncio.timeout(self.max_seconds) as deadline:
-                    run.stop_reason = await self._take_up(journal, waited) or await self._steps(journal)
+                    run.stop_reason = await self._take_up(journal) or await self._steps(journal)
             except (Exception, asyncio.CancelledError) as error:
                 if not (isinstance(error, TimeoutError) and deadline.expired()):
+                    if run.stop_reason != "running":  # It was never taken up, so the stored run still holds.
+                        raise
                     run.stop_reason = "error" if isinstance(error, Exception) else "cancelled"
                     if isinstance(error, ProviderError):
                         error.run = run
@@ -91,13 +92,15 @@ class Loop:
             await journal.save()
         return run
 
-    async def _take_up(self, journal: Journal, waited: bool) -> str | None:
+    async def _take_up(self, journal: Journal) -> str | None:
         """Settle what the conversation left open, before the model is asked."""
         open_calls = unanswered(self.run.messages)
         if open_calls and (self.resuming or any(call.id in self._decided for call in open_calls)):
             tools = await self.sources.current()
-            check_tools(self.run, self._decided, tools, waited=waited)
+            check_tools(self.run, self._decided, tools)
+            self.run.stop_reason = "running"
             return await self._answer(journal, tools, open_calls)
+        self.run.stop_reason = "running"
         # Nothing says whether these were run, so a later resume must not run them either.
         journal.close_open_calls(lambda call, _: failure(call, UNKNOWN_OUTCOME))
         if self.resuming and self.max_steps and ends_in_mid_reply(self.run, self.model):

@@ -20,8 +20,9 @@ def check_decisions(run: Run, decisions: Mapping[str, Decision]) -> None:
         raise DefinitionError(f"the run has no call {min(strangers, key=str)!r} to decide on; pending are {pending}")
 
 
-def check_tools(run: Run, decisions: Mapping[str, Decision], tools: Toolset, *, waited: bool) -> None:
+def check_tools(run: Run, decisions: Mapping[str, Decision], tools: Toolset) -> None:
     """Without its tool, a call that waited or was approved would be lost as a call to an unknown one."""
+    waited = run.stop_reason == "pending"
     for call in run.pending:
         needs_tool = decisions[call.id]._kind in ("approve", "edit") if call.id in decisions else waited
         if needs_tool and call.error is None and tools._find(call.name) is None:
