@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from asyncio import CancelledError
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from opentelemetry import trace
 
+from toolcast._errors import DefinitionError, InvalidArguments, ProviderError
 from toolcast._gateway.tracing import Tracing
 from toolcast._messages.result import ToolResult
 from toolcast._schema.values import compact
+from toolcast._tools.invoking import TimedOut
 
 if TYPE_CHECKING:
     from toolcast._gateway.model import Model
@@ -32,6 +35,8 @@ _PROVIDER_NAMES = {
 
 class Spans(Tracing):
     def __init__(self, provider: trace.TracerProvider | None, *, with_content: bool) -> None:
+        if not isinstance(provider, trace.TracerProvider | None):
+            raise DefinitionError(f"trace= takes True or a TracerProvider, not a {type(provider).__name__}")
         self._tracer = trace.get_tracer("toolcast", tracer_provider=provider)
         self._with_content = with_content
 
@@ -51,13 +56,13 @@ class Spans(Tracing):
         with self._span("chat", model.name, _of_model(model), trace.SpanKind.CLIENT) as span:
             with_content = self._with_content and span.is_recording()
             if with_content:
-                span.set_attribute("gen_ai.input.messages", compact([_message(entry) for entry in history]))
+                span.set_attribute("gen_ai.input.messages", _text([_message(entry) for entry in history]))
 
             def record(reply: Reply) -> None:
                 span.set_attributes({**_of_usage(reply.usage), "gen_ai.response.finish_reasons": [reply.finish_reason]})
                 if with_content:
                     output = _message(reply.message) | {"finish_reason": reply.finish_reason}
-                    span.set_attribute("gen_ai.output.messages", compact([output]))
+                    span.set_attribute("gen_ai.output.messages", _text([output]))
 
             yield record
 
@@ -66,11 +71,10 @@ class Spans(Tracing):
         attributes = {"gen_ai.tool.name": call.name, "gen_ai.tool.call.id": call.id, "gen_ai.tool.type": "function"}
         if tool is not None:
             attributes["gen_ai.tool.description"] = tool.description
-        if self._with_content:
-            attributes["gen_ai.tool.call.arguments"] = (
-                call.arguments if isinstance(call.arguments, str) else compact(call.arguments)
-            )
         with self._span("execute_tool", tool.name if tool else "", attributes) as span:
+            with_content = self._with_content and span.is_recording()
+            if with_content:
+                span.set_attribute("gen_ai.tool.call.arguments", _text(call.arguments))
 
             def record(result: ToolResult | None) -> None:
                 if result is None:
@@ -78,8 +82,8 @@ class Spans(Tracing):
                     return
                 if result.is_error:
                     _mark_failed(span, result.exception)
-                if self._with_content:
-                    span.set_attribute("gen_ai.tool.call.result", result.text)
+                if with_content:
+                    span.set_attribute("gen_ai.tool.call.result", _text(result.text))
 
             yield record
 
@@ -91,21 +95,42 @@ class Spans(Tracing):
         with self._tracer.start_as_current_span(
             f"{operation} {subject}".strip(),
             kind=kind,
-            attributes={"gen_ai.operation.name": operation, **attributes},
+            attributes={"gen_ai.operation.name": operation} | {name: _text(held) for name, held in attributes.items()},
             record_exception=False,
             set_status_on_exception=False,
         ) as span:
             try:
                 yield span
+            except CancelledError:  # Not a failure, but it must not pass for work that was finished.
+                span.set_attribute("toolcast.cancelled", True)
+                raise
             except Exception as error:
                 _mark_failed(span, error)
                 raise
 
 
 def _mark_failed(span: trace.Span, error: BaseException | None) -> None:
-    named = "InvalidArguments" if hasattr(error, "problems") else type(error).__name__
-    span.set_attribute("error.type", "tool_error" if error is None else named)
     span.set_status(trace.StatusCode.ERROR)
+    span.set_attribute("error.type", _public_name(error))
+    if isinstance(error, ProviderError) and error.status:
+        span.set_attribute("http.response.status_code", error.status)
+
+
+def _public_name(error: BaseException | None) -> str:
+    if isinstance(error, InvalidArguments):
+        return "InvalidArguments"
+    if isinstance(error, TimedOut):
+        return "TimeoutError"
+    return "tool_error" if error is None else type(error).__name__
+
+
+def _text(value: Any) -> str:
+    """Text or JSON that an exporter can write as UTF-8. A span is never the reason that a call fails."""
+    try:
+        text = value if isinstance(value, str) else compact(value)
+    except (RecursionError, TypeError, ValueError):
+        return "[not JSON]"
+    return text.encode(errors="replace").decode()
 
 
 def _of_model(model: Model) -> dict[str, str]:
@@ -120,12 +145,15 @@ def _of_usage(usage: Usage) -> dict[str, int]:
         "gen_ai.usage.input_tokens": usage.input_tokens,
         "gen_ai.usage.output_tokens": usage.output_tokens,
         "gen_ai.usage.cache_read.input_tokens": usage.cached_tokens,
+        "gen_ai.usage.reasoning.output_tokens": usage.reasoning_tokens,
     }
 
 
 def _message(entry: Entry) -> dict[str, Any]:
     if isinstance(entry, ToolResult):
         return {"role": "tool", "parts": [{"type": "tool_call_response", "id": entry.call_id, "response": entry.text}]}
-    parts: list[dict[str, Any]] = [{"type": "text", "content": entry.text}] if entry.text else []
+    said = {"reasoning": entry.reasoning, "text": entry.text}
+    parts: list[dict[str, Any]] = [{"type": kind, "content": text} for kind, text in said.items() if text]
+    parts += [{"type": "image", "mime_type": image.media_type} for image in entry.images]
     parts += [{"type": "tool_call", "id": c.id, "name": c.name, "arguments": c.arguments} for c in entry.tool_calls]
     return {"role": entry.role, "parts": parts}
