@@ -31,7 +31,7 @@ def choose_strict(tools: Sequence[Tool[..., Any]], provider: Provider, strict: S
         return Choice({}, {tool.name: f"{provider.name} has no strict mode to turn on here" for tool in tools})
     if mode is None or strict is False or (strict == "auto" and not mode.automatic):
         return Choice({}, {})
-    budgets = _budgets(mode)
+    budgets = budgets_of(mode)
     spent: Counter[str] = Counter()
     chosen, passed_over = {}, {}
     for tool in tools:
@@ -55,7 +55,7 @@ def choose_strict(tools: Sequence[Tool[..., Any]], provider: Provider, strict: S
 
 def _refusal(cast: SchemaCast, mode: Strictness, total: Counter[str]) -> str | None:
     """Why the provider would refuse the request with this tool strict too."""
-    for what, most in _budgets(mode).items():
+    for what, most in budgets_of(mode).items():
         if total[what] > most:
             return f"it makes {total[what]} {what}, and one request may have {most}"
     if mode.needs_required and not cast._wire.get("required"):
@@ -70,13 +70,13 @@ def _drawback(tool: Tool[..., Any], cast: SchemaCast, mode: Strictness, cost: Co
     if tool._never_strict and cast._conversion is not UNCHANGED:
         return "strict mode would reshape its arguments"
     # Budgets that hold over many tools are refused as too complex when one tool spends them.
-    for what, most in _budgets(mode).items() if mode.too_complex else ():
+    for what, most in budgets_of(mode).items() if mode.too_complex else ():
         if cost[what] > max(most // 2, 1):
             return f"{cost[what]} {what} in one tool may be refused as too complex"
     return None
 
 
-def _budgets(mode: Strictness) -> dict[str, int]:
+def budgets_of(mode: Strictness) -> dict[str, int]:
     budgets = {
         "strict tools": mode.most_tools,
         "optional parameters": mode.most_optional,
