@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import codecs
-from collections import defaultdict
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from toolcast._messages.events import ArgumentsDelta, CallStarted, Event, ReasoningDelta, TextDelta
+from toolcast._messages.events import ArgumentsDelta, CallStarted, ReasoningDelta, TextDelta
 from toolcast._messages.reply import Reply
 from toolcast._providers.wire import Delta
 from toolcast._tools.offer import Offer
@@ -19,39 +18,44 @@ if TYPE_CHECKING:
 class Announcer:
     def __init__(self, outlet: Outlet, offer: Offer, ids: CallIds) -> None:
         self.has_output = False
-        self._outlet = outlet
+        self.outlet = outlet
         self._offer = offer
         self._ids = ids
-        self._started: set[str] = set()
-        self._joiners: defaultdict[tuple[str, int], codecs.IncrementalDecoder] = defaultdict(
-            lambda: codecs.getincrementaldecoder("utf-16-le")("replace")
-        )
+        self._started: dict[int, str] = {}
+        self._halves: dict[tuple[str, int], str] = {}
 
-    async def announce(self, delta: Delta) -> None:
-        if delta.text or delta.kind == "call":
+    def announce(self, deltas: Iterable[Delta]) -> None:
+        put = self.outlet.put
+        for kind, text, position, received_id in deltas:
+            if kind == "call":
+                self.has_output = True
+                self._started[position] = self._ids.of(position, received_id)
+                put(CallStarted(self._started[position], self._offer.own_name(text)))
+                continue
+            if not text:
+                continue
             self.has_output = True
-            if (event := self._event(delta)) and self._outlet.put(event):
-                await self._outlet.taken()
+            if (self._halves or not text.isascii()) and not (text := self._whole_characters((kind, position), text)):
+                continue
+            if kind == "arguments":
+                put(ArgumentsDelta(self._started.get(position) or self._ids.of(position, received_id), text))
+            else:
+                put(TextDelta(text) if kind == "text" else ReasoningDelta(text))
 
     def catch_up(self, reply: Reply) -> None:
         """Hands over a reply that came whole, and the calls that were recovered from text."""
         if not self.has_output:
             for event in (ReasoningDelta(reply.message.reasoning), TextDelta(reply.text)):
                 if event.text:
-                    self._outlet.put(event)
+                    self.outlet.put(event)
+        started = set(self._started.values())
         for call in reply.tool_calls:
-            if call.id not in self._started:
-                self._outlet.put(CallStarted(call.id, call.name))
+            if call.id not in started:
+                self.outlet.put(CallStarted(call.id, call.name))
 
-    def _event(self, delta: Delta) -> Event | None:
-        if delta.kind == "call":
-            call_id = self._ids.of(delta.call, delta.call_id)
-            self._started.add(call_id)
-            return CallStarted(call_id, self._offer.own_name(delta.text))
-        # Some servers cut between the two halves of a character, and a half cannot be printed.
-        text = self._joiners[delta.kind, delta.call].decode(delta.text.encode("utf-16-le", "surrogatepass"))
-        if not text:
-            return None
-        if delta.kind == "arguments":
-            return ArgumentsDelta(self._ids.of(delta.call, delta.call_id), text)
-        return TextDelta(text) if delta.kind == "text" else ReasoningDelta(text)
+    def _whole_characters(self, part: tuple[str, int], text: str) -> str:
+        """Some servers cut between the two halves of a character, and a half cannot be printed."""
+        text = self._halves.pop(part, "") + text
+        if "\ud800" <= text[-1:] < "\udc00":
+            text, self._halves[part] = text[:-1], text[-1]
+        return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")

@@ -7,6 +7,7 @@ import logging
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import aclosing
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import httpx2
@@ -147,10 +148,10 @@ class _Exchange:
     async def _stream(self, body: Body, announcer: Announcer) -> WireReply:
         codec = self.model._provider.codec
         assembler = codec.assembler()
-        async with aclosing(body.events(codec.framing)) as events:
-            async for event in events:
-                for delta in assembler.feed(event):
-                    await announcer.announce(delta)
+        async with aclosing(body.events(codec.framing)) as batches:
+            async for events in batches:
+                announcer.announce(chain.from_iterable(map(assembler.feed, events)))
+                await announcer.outlet.room()
         return assembler.finish()
 
     def _delay(self, failure: Failure, attempt: int) -> float | None:

@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
+import html
 import json
+import re
 from codecs import BOM_UTF8
-from collections.abc import AsyncGenerator
-from contextlib import aclosing
+from collections.abc import AsyncGenerator, Iterator
+from pkgutil import resolve_name
 from typing import Any
 
 import httpx2
 
+from toolcast._gateway.framing import Framing
 from toolcast._limits import limits
 from toolcast._providers.wire import Failure, Json
-from toolcast._schema.problems import quote
+
+_FRAMINGS = {"sse": "framing:ServerSentEvents", "lines": "framing:JsonLines", "aws": "access.aws_frames:AwsFrames"}
+_MARKUP = re.compile(r"<(script|style)\b.*?(</\1>|\Z)|<[^>]*>?", re.DOTALL | re.IGNORECASE)
+_MOST_OF_PAGE = 1_000_000
 
 
 class Body:
@@ -62,57 +68,23 @@ class Body:
         try:
             return json.loads(content)
         except (ValueError, RecursionError):
-            return content.decode(errors="replace")
+            return _page_text(content.decode("utf-8-sig", "replace"))
 
-    def events(self, framing: str) -> AsyncGenerator[Json, None]:
-        if framing == "aws":
-            from toolcast._gateway.access.aws_frames import events
-
-            return events(self)
-        return self._server_sent() if framing == "sse" else self._lines()
-
-    async def _ending_with(self, ending: bytes) -> AsyncGenerator[bytes, None]:
-        """Servers leave their last event without its line ends."""
-        async for chunk in self:
-            yield chunk
-        yield ending
-
-    async def _server_sent(self) -> AsyncGenerator[Json, None]:
-        headers, content = {"content-type": "text/event-stream"}, self._ending_with(b"\n\n")
-        labelled = httpx2.Response(200, headers=headers, content=content, request=self._response.request)
-        done = False
+    async def events(self, kind: str) -> AsyncGenerator[Iterator[Json], None]:
+        """Those of each chunk together."""
+        framing: Framing = resolve_name(f"toolcast._gateway.{_FRAMINGS[kind]}")()
         try:
-            async for event in httpx2.EventSource(labelled, max_event_size=None):
-                if event.data.strip() == "[DONE]":
-                    done = True  # Reading on to the end keeps the connection for the next request.
-                elif event.data.strip() and event.event != "ping":
-                    data = _event(event.data)
-                    if event.event != "message":
-                        data.setdefault("type", event.event)
-                    yield data
+            async for chunk in self:  # Reading on to the very end keeps the connection for the next request.
+                yield framing.feed(chunk)
         except httpx2.TransportError:
-            if not done:
+            if not framing.is_complete:
                 raise
-
-    async def _lines(self) -> AsyncGenerator[Json, None]:
-        """Not `aiter_lines`, which also splits at the Unicode separators that a JSON string may hold."""
-        started: list[bytes] = []
-        async with aclosing(self._ending_with(b"\n")) as chunks:
-            async for chunk in chunks:
-                *ended, rest = chunk.split(b"\n")
-                for end in ended:
-                    line = b"".join([*started, end])
-                    started.clear()
-                    if line.strip():
-                        yield _event(line.decode(errors="replace"))
-                started.append(rest)
+        yield framing.end()
 
 
-def _event(text: str) -> Json:
-    try:
-        event = json.loads(text)
-    except (ValueError, RecursionError):
-        event = None
-    if not isinstance(event, dict):
-        raise Failure(f"the stream ended early or is broken, so none of its calls is run; it sent {quote(text)}")
-    return event
+def _page_text(text: str) -> str:
+    """What a proxy's or a login's HTML page says, without its markup."""
+    if not text.lstrip().startswith("<"):
+        return text
+    words = html.unescape(_MARKUP.sub(" ", text[:_MOST_OF_PAGE])).split()
+    return f"a web page: {' '.join(words)[:300]}" if words else ""

@@ -26,11 +26,14 @@ class Outlet:
         self.arrived = asyncio.Event()
         self.wanted = asyncio.Event()
 
-    def put(self, event: Event) -> bool:
-        """True where the caller has fallen behind, and the maker should wait."""
+    def put(self, event: Event) -> None:
         self.events.append(event)
         self.arrived.set()
-        return len(self.events) >= _MOST_WAITING
+
+    async def room(self) -> None:
+        """Waits where the caller has fallen behind."""
+        if len(self.events) >= _MOST_WAITING:
+            await self.taken()
 
     async def taken(self) -> None:
         """Until the caller has dealt with every event so far, and asks for another."""

@@ -3,23 +3,30 @@
 from __future__ import annotations
 
 import json
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import Iterator
 
 from toolcast._gateway.access import missing_extra
+from toolcast._gateway.framing import Framing
 from toolcast._providers.wire import Failure, Json
 
+try:
+    from botocore.eventstream import EventStreamBuffer, ParserError
+except ImportError:
+    raise missing_extra("bedrock") from None
 
-async def events(chunks: AsyncIterator[bytes]) -> AsyncGenerator[Json, None]:
-    """Each as `{type: payload}`, as boto3 gives them."""
-    try:
-        from botocore.eventstream import EventStreamBuffer, ParserError
-    except ImportError:
-        raise missing_extra("bedrock") from None
-    waiting = bytearray()
-    async for chunk in chunks:
+_PRELUDE_BYTES = 12
+
+
+class AwsFrames(Framing):
+    def __init__(self) -> None:
+        self._waiting = bytearray()
+
+    def feed(self, chunk: bytes) -> Iterator[Json]:
+        """Each as `{type: payload}`, as boto3 gives them."""
+        waiting = self._waiting
         waiting += chunk
         # botocore copies its whole buffer for each frame and chunk, so it is given one whole frame at a time.
-        while len(waiting) >= 12 and len(waiting) >= (length := max(int.from_bytes(waiting[:4]), 12)):
+        while len(waiting) >= (length := max(int.from_bytes(waiting[:4]), _PRELUDE_BYTES)):
             buffer = EventStreamBuffer()
             buffer.add_data(bytes(waiting[:length]))
             del waiting[:length]
