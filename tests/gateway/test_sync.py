@@ -1,7 +1,9 @@
 import asyncio
 import contextvars
+import re
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -81,3 +83,35 @@ print(tools.call_sync("outer").value)
 def test_handlers_of_both_kinds_may_call_twins():
     # In a process of its own, so that a deadlock fails this test alone.
     assert subprocess.run([sys.executable, "-c", NESTED], capture_output=True, timeout=60).stdout.strip() == b"reached"
+
+
+async def test_one_gateway_serves_many_tasks_at_once():
+    everyone = threading.Barrier(4, timeout=60)
+
+    def echo(asked):
+        everyone.wait()
+        return chat_reply(asked.json["messages"][0]["content"] + asked.headers["authorization"][-1])
+
+    with Server(echo) as server:
+        models = [Model("openai-chat:m", base_url=server.url, api_key=key) for key in "abcd"]
+        async with Gateway(max_retries=0) as gateway:
+            replies = await asyncio.gather(*(gateway.run(model=m, messages=str(i)) for i, m in enumerate(models)))
+    assert [reply.text for reply in replies] == ["0a", "1b", "2c", "3d"]
+
+
+ONE_LOOP_AFTER_ANOTHER = """
+import asyncio, gc, sys
+from toolcast import Gateway, Model
+gateway, model = Gateway(max_retries=0), Model("openai-chat:m", base_url=sys.argv[1])
+for _ in range(3):
+    print(asyncio.run(gateway.complete_chat(model=model, messages="Hi")).text)
+gc.collect()
+"""
+
+
+def test_a_gateway_outlives_its_event_loops_and_leaves_no_socket_open():
+    with Server(chat_reply("Hello")) as server:
+        command = [sys.executable, "-X", "dev", "-c", ONE_LOOP_AFTER_ANOTHER, server.url]
+        ended = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert ended.stdout.split() == ["Hello"] * 3
+    assert not re.search("Warning|Error", ended.stderr)

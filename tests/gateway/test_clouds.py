@@ -1,0 +1,155 @@
+"""Bedrock through botocore, and Vertex through google-auth, with credentials made here."""
+
+import base64
+import json
+import logging
+from urllib.parse import parse_qs
+
+import pytest
+from botocore.auth import SigV4Auth
+from botocore.awsrequest import AWSRequest
+from botocore.credentials import Credentials
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import rsa
+from google.oauth2 import credentials as user_credentials
+from google.oauth2 import service_account
+from support.asking import ask, error_of, request_of
+from support.server import Answer, Server
+from support.wires import KEY, answer
+
+from toolcast import DefinitionError, Model
+
+AWS = Credentials("AKIDMADEUP", "made-up/secret+key", "made-up-session-token")
+
+
+@pytest.fixture
+def aws(monkeypatch):
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", AWS.access_key)
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", AWS.secret_key)
+    monkeypatch.setenv("AWS_SESSION_TOKEN", AWS.token)
+    monkeypatch.setenv("AWS_REGION", "eu-west-1")
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("name", ["amazon.nova-v1:0", "arn:aws:bedrock:eu-west-1:1:inference-profile/eu.amazon.nova"])
+async def test_the_signature_holds_for_the_request_as_it_arrives(name, stream, aws):
+    with Server(answer("bedrock", "Hello", stream=stream)) as server:
+        assert (await ask(Model(f"bedrock:{name}", base_url=server.url), stream=stream)).text == "Hello"
+    (asked,) = server.asked
+    scope, signed, signature = (part.partition("=")[2] for part in asked.headers["authorization"].split(", "))
+    headers = {name: asked.headers[name] for name in signed.split(";")}
+    arrived = AWSRequest("POST", server.url + asked.path, headers, asked.content)
+    arrived.context["timestamp"] = asked.headers["x-amz-date"]
+    signer = SigV4Auth(AWS, "bedrock", "eu-west-1")
+    assert signature == signer.signature(signer.string_to_sign(arrived, signer.canonical_request(arrived)), arrived)
+    assert (scope, headers["x-amz-security-token"]) == (signer.scope(arrived), AWS.token)
+
+
+async def test_aws_secrets_stay_out_of_errors_and_logs(aws, caplog):
+    caplog.set_level(logging.DEBUG)
+    with Server(Answer({"message": f"Expected x-amz-security-token:{AWS.token}"}, 403)) as server:
+        error = await error_of(Model("bedrock:m", base_url=server.url))
+    assert error.message == "Expected x-amz-security-token:[secret]"
+    assert "CanonicalRequest" in caplog.text
+    assert "made-up" not in caplog.text
+
+
+async def test_a_profile_gives_its_region_and_credentials(tmp_path, monkeypatch):
+    config = tmp_path / "config"
+    config.write_text("[profile work]\nregion=cn-north-1\naws_access_key_id=AKIDWORK\naws_secret_access_key=made-up\n")
+    monkeypatch.setenv("AWS_CONFIG_FILE", str(config))
+    request = await request_of(Model("bedrock:m", profile="work"))
+    assert str(request.url) == "https://bedrock-runtime.cn-north-1.amazonaws.com.cn/model/m/converse"
+    assert "Credential=AKIDWORK/" in request.headers["authorization"]
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({}, "AWS_REGION"),
+        ({"region": "box.invalid/"}, "AWS_REGION"),
+        ({"region": "us-east-1"}, "no AWS credentials"),
+        ({"profile": "absent"}, "absent"),
+        ({"profile": "absent", "region": "us-east-1"}, "absent"),
+    ],
+)
+async def test_bedrock_says_what_it_lacks(options, words):
+    with pytest.raises(DefinitionError, match=words):
+        await request_of(Model("bedrock:m", **options))
+
+
+async def test_a_damaged_frame_is_an_error():
+    whole = answer("bedrock", "Hello", stream=True)
+    with Server(Answer(whole.body.replace(b"end_turn", b"end_tern"), headers=whole.headers)) as server:
+        error = await error_of(Model("bedrock:m", base_url=server.url, api_key=KEY), stream=True)
+    assert "damaged" in error.message
+
+
+@pytest.fixture(scope="module")
+def private_key():
+    form = (serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    return rsa.generate_private_key(65537, 2048).private_bytes(*form).decode()
+
+
+@pytest.fixture
+def tokens():
+    with Server({"access_token": "made-up-token", "expires_in": 3600}) as server:
+        yield server
+
+
+@pytest.mark.parametrize("from_file", [False, True])
+async def test_a_service_account_gets_one_scoped_token(from_file, private_key, tokens, tmp_path, monkeypatch):
+    account = {"type": "service_account", "project_id": "shop", "client_email": "robot@shop.invalid"}
+    account |= {"private_key": private_key, "token_uri": tokens.url}
+    (tmp_path / "key.json").write_text(json.dumps(account))
+    monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", str(tmp_path / "key.json"))
+    given = {} if from_file else {"credentials": service_account.Credentials.from_service_account_info(account)}
+    with Server(answer("vertex", "Hello"), Answer({"error": "made-up-token is stale"}, 401)) as server:
+        model = Model("vertex:m", base_url=server.url, location="europe-west4", **given)
+        assert (await ask(model)).text == "Hello"
+        assert (await error_of(model)).message == "[secret] is stale"
+    path = "/v1beta1/projects/shop/locations/europe-west4/publishers/google/models/m:generateContent"
+    assert {(asked.path, asked.headers["authorization"]) for asked in server.asked} == {(path, "Bearer made-up-token")}
+    (grant,) = tokens.asked
+    claims = parse_qs(grant.content.decode())["assertion"][0].split(".")[1]
+    assert json.loads(base64.urlsafe_b64decode(claims + "=="))["scope"].endswith("/auth/cloud-platform")
+
+
+def user(tokens):
+    secrets = {"refresh_token": "made-up-refresh", "client_id": "id", "client_secret": "made-up-secret"}
+    return user_credentials.Credentials(None, token_uri=tokens.url, quota_project_id="payer", **secrets)
+
+
+@pytest.mark.parametrize(
+    ("location", "host"),
+    [(None, "aiplatform"), ("us-central1", "us-central1-aiplatform"), ("eu", "aiplatform.eu.rep")],
+)
+async def test_a_users_credentials_win_over_a_key_in_the_environment(location, host, tokens, monkeypatch):
+    monkeypatch.setenv("GOOGLE_API_KEY", KEY)
+    monkeypatch.setenv("GOOGLE_CLOUD_PROJECT", "shop")
+    request = await request_of(Model("vertex:m", credentials=user(tokens), location=location))
+    assert request.url.host == f"{host}.googleapis.com"
+    assert request.url.path.startswith(f"/v1beta1/projects/shop/locations/{location or 'global'}/")
+    assert (request.headers["authorization"], request.headers["x-goog-user-project"]) == (
+        "Bearer made-up-token",
+        "payer",
+    )
+    assert "x-goog-api-key" not in request.headers
+
+
+async def test_a_refused_refresh_is_reported_without_its_secrets(tokens):
+    tokens.answers = [Answer({"error": "invalid_grant", "error_description": "made-up-refresh is revoked"}, 400)]
+    error = await error_of(Model("vertex:m", base_url=tokens.url, project="shop", credentials=user(tokens)))
+    assert ("invalid_grant" in error.message, "made-up" in error.message, len(tokens.asked)) == (True, False, 1)
+
+
+async def test_vertex_says_what_it_lacks(tokens, tmp_path, monkeypatch):
+    monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", str(tmp_path / "absent.json"))
+    for options, words in [
+        ({}, "GOOGLE_APPLICATION_CREDENTIALS.*absent.json"),
+        ({"credentials": user(tokens)}, "GOOGLE_CLOUD_PROJECT"),
+        ({"credentials": "key.json"}, "not a str"),
+        ({"project": "shop", "location": "box.invalid/"}, "not a location"),
+    ]:
+        with pytest.raises(DefinitionError, match=words):
+            await request_of(Model("vertex:m", **options))
