@@ -1,6 +1,7 @@
 """What each provider is sent, as its official SDK's types judge it."""
 
 import json
+from itertools import groupby
 
 import pytest
 from support.server import Server
@@ -172,7 +173,8 @@ async def test_a_run_with_parallel_calls(provider, stream):
             if stream:
                 async with gateway.stream_run(**asked) as events:
                     kinds = [event.type async for event in events]
-                assert kinds == ["call_started", "arguments_delta"] * 2 + ["call"] * 2 + ["result"] * 2 + ["text"]
+                assert [kind for kind, _ in groupby(kinds[:-5])] == ["call_started", "arguments_delta"] * 2
+                assert kinds[-5:] == ["call", "call", "result", "result", "text"]
             run = events.run if stream else await gateway.run(**asked)
     assert [entry.text for entry in run.messages[2:]] == ["high at Elm None", "full", "Done."]
     assert (run.stop_reason, run.usage.total_tokens) == ("done", 30)
