@@ -46,7 +46,8 @@ class ScriptedModel(Model):
         **settings: Any,
     ) -> None:
         spec = provider if ":" in str(provider) else f"{provider}:scripted"
-        super().__init__(spec, strict=strict, dialect=dialect, **settings | {"api_key": ""})
+        settings["api_key"] = ""
+        super().__init__(spec, strict=strict, dialect=dialect, **settings)
         self._access = Access(self._provider, "http://scripted.invalid", "", {})
         # A tuple such as ("Hello.", "Bye.") is a script, and ("add", {...}) could not be one.
         alone = isinstance(turns, str | ToolCall) or (_is_pair(turns) and isinstance(turns[1], Mapping))
