@@ -84,7 +84,8 @@ def test_names_and_schemas_are_the_same_in_every_process():
     entries = [{"name": names[n] if n < len(names) else f"t{n}", "inputSchema": one} for n, one in enumerate(schemas)]
     program = (
         "import json, sys, toolcast; entries, dialects = json.load(sys.stdin); tools = toolcast.Toolset(entries)\n"
-        "for dialect in dialects: cast = tools.cast('cohere', dialect=dialect); print(ascii([cast.request, cast.notes]))"
+        "for dialect in dialects:\n"
+        "    cast = tools.cast('cohere', dialect=dialect); print(ascii([cast.request, cast.notes]))"
     )
     first, second = (
         subprocess.check_output(

@@ -255,6 +255,11 @@ def test_a_note_points_into_the_schema_as_written():
         ({"maximum": float("inf")}, "/maximum: inf is not a JSON number"),
         ({"enum": {"x"}}, "/enum: a set is not a JSON value"),
         ({"pattern": "("}, '/pattern has "(", which is not a regular expression'),
+        ({"pattern": "[a"}, '/pattern has "[a", which is not a regular expression'),
+        (
+            {**ref("#n0"), "$defs": {f"d{n}": {"$dynamicAnchor": f"n{n}"} for n in range(101)}},
+            "/$ref is in the scope of more than 100 dynamic anchors",
+        ),
         ({"patternProperties": {"(": {}}}, '/patternProperties has "("'),
         ({"dependencies": {"x": ["y"]}, "dependentRequired": 5}, "/dependentRequired must map"),
         (ref(5), "/$ref must be a string"),

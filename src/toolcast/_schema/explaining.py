@@ -170,7 +170,7 @@ def demanded(schema: Schema, node: Node, value: Any) -> list[Subschema]:
 
 
 def _union_faults(schema: Schema, branches: list[Subschema], value: Any, path: Path) -> Iterator[Any]:
-    fitting = [b for b in branches if b is not False and _may_be_kind(schema, b, value)]
+    fitting: list[Subschema] = [b for b in branches if b is not False and _may_be_kind(schema, b, value)]
     if not fitting or (len(fitting) > 1 and not isinstance(value, dict | list)):
         yield unexpected(path, _expectation(schema, {"anyOf": branches}, bounds=bool(fitting)), value)
         return

@@ -5,10 +5,11 @@ from collections.abc import Callable
 from functools import lru_cache
 
 _HIGH, _LOW = r"\\u[dD][89abAB][0-9a-fA-F]{2}", r"\\u[dD][c-fC-F][0-9a-fA-F]{2}"
-_ESCAPE = rf"{_HIGH}{_LOW}|\\u[0-9a-fA-F]{{4}}|\\x[0-9a-fA-F]{{2}}|\\[pPux]\{{[^}}]*\}}|\\."
+_ESCAPE = rf"{_HIGH}{_LOW}|\\u[0-9a-fA-F]{{4}}|\\x[0-9a-fA-F]{{2}}|\\[pPux]\{{[^{{}}]*\}}|\\."
 _QUOTED = r"\\Q.*?(?:\\E|\Z)"
 _ANY_PAIR = r"(?i:\[\\ud800-\\udbff\]\[\\udc00-\\udfff\])"
-_OUTSIDE = re.compile(rf"{_QUOTED}|{_ANY_PAIR}|{_ESCAPE}|\[(?:\\.|[^\]\\])*\]|\{{(?:\d+(?:,\d*)?|,\d+)\}}|.", re.DOTALL)
+_CLASS = r"\[(?:\\.|[^\]\\])*\]?"  # An unclosed one is taken whole too, or each `[` would scan to the end.
+_OUTSIDE = re.compile(rf"{_QUOTED}|{_ANY_PAIR}|{_ESCAPE}|{_CLASS}|\{{(?:\d+(?:,\d*)?|,\d+)\}}|.", re.DOTALL)
 _INSIDE = re.compile(rf"{_ESCAPE}|.", re.DOTALL)
 _SHORTHAND_CLASS = re.compile(r"\\[dDsSwWpP]")
 _LOOSE = {r"\A": "^", r"\Z": "$", r"\z": "$", "[^]": r"[\s\S]", "[]": r"[^\s\S]", "{": r"\{", "}": r"\}", "]": r"\]"}
@@ -49,7 +50,7 @@ def _tightened(token: str) -> str:
         return "{0" + token[1:]
     if re.fullmatch(_ANY_PAIR, token):
         return f"[{_BEYOND_16_BITS}]"
-    return _character_class(token) if token[0] == "[" and token != "[" else _character(token)
+    return _character_class(token) if token[0] == "[" and token[-1] == "]" else _character(token)
 
 
 def _character_class(written: str) -> str:

@@ -41,6 +41,7 @@ _TEXTS = frozenset({"description", "title", "format"})
 _WRITTEN_AS = {"prefixItems": "items", "items": "additionalItems", "dependentSchemas": "dependencies"}
 _WRITTEN_AS |= {"anyOf": "any_of", "additionalProperties": "additional_properties"}
 _MOST_DEFINITIONS = 10_000
+_MOST_DYNAMIC_ANCHORS = 100
 
 # The outermost declaration of each dynamic anchor on the way to a node.
 Bindings = tuple[tuple[str, Place], ...]
@@ -175,6 +176,8 @@ class _Reader:
         anchors = dict(bound)
         for base in bases:
             anchors = self.references.dynamic_anchors.get(base, {}) | anchors
+        if len(anchors) > _MOST_DYNAMIC_ANCHORS:
+            refuse(at, f"is in the scope of more than {_MOST_DYNAMIC_ANCHORS} dynamic anchors; use $anchor instead")
         try:
             target = self.references.resolve(written, bases[-1])
         except LookupError as error:

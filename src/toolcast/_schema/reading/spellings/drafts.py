@@ -47,11 +47,13 @@ def dependencies(node: Node, say: Say) -> None:
     dependencies = node.pop("dependencies")
     if not isinstance(dependencies, dict):
         raise ValueError("dependencies", "must map property names to lists of names or to schemas")
+    split: dict[str, Node] = {}
     for name, held in dependencies.items():
         held = [held] if isinstance(held, str) else held
-        keyword = "dependentRequired" if isinstance(held, list) else "dependentSchemas"
+        split.setdefault("dependentRequired" if isinstance(held, list) else "dependentSchemas", {})[name] = held
+    for keyword, by_name in split.items():
         if isinstance(node.setdefault(keyword, {}), dict):  # The reader refuses anything else.
-            node[keyword] = {**node[keyword], name: held}
+            node[keyword] = node[keyword] | by_name
     say("dependencies", "read as dependentRequired and dependentSchemas", "2019-09 split the keyword")
 
 
