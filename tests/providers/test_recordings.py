@@ -23,7 +23,7 @@ PROVIDERS = {
 FINISH = {
     **dict.fromkeys(("length", "model_length", "max_tokens", "MAX_TOKENS", "max_output_tokens"), "length"),
     **dict.fromkeys(("content_filter", "SAFETY", "MODEL_ARMOR", "refusal", "PROHIBITED_CONTENT"), "content_filter"),
-    "MALFORMED_FUNCTION_CALL": "malformed_call",
+    **dict.fromkeys(("MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL"), "malformed_call"),
     "queued": "other",
 }
 OPAQUE = {"signature", "thoughtSignature", "thought_signature", "encrypted_content", "reasoning_content"}

@@ -110,7 +110,7 @@ class Arrangement:
 def _results_by_call(history: Sequence[Entry]) -> dict[str, ToolResult]:
     """A result answers only a call before it: after a trim, an orphan may share its id with a later call."""
     following: dict[str, ToolResult] = {}
-    results = {}
+    results: dict[str, ToolResult] = {}
     for entry in reversed(history):
         if isinstance(entry, ToolResult):
             following[entry.call_id] = entry

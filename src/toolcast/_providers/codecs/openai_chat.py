@@ -63,7 +63,7 @@ class OpenAIChat(Codec):
     def from_sdk(self, given: Any) -> Json:
         body = super().from_sdk(given)
         # Mistral's SDK wraps each chunk, and so does the stream helper of OpenAI's.
-        return body["data"] if body.keys() == {"data"} else body.get("chunk", body)
+        return dict(body["data"] if body.keys() == {"data"} else body.get("chunk", body))
 
     def write_request(self, prompt: Prompt) -> Request:
         quirks = self.provider.quirks
