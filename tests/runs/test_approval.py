@@ -180,7 +180,7 @@ async def test_a_run_goes_on_with_any_provider(first, second):
     decisions = dict(zip(ids(run.pending), [Decision.edit({"cents": 200}), False], strict=True))
     run = await shop.resume(run, "Done", decisions=decisions)
     check_request(second, shop.model.requests[0])
-    assert (run.text, run.model, shop.ledger) == ("Done", f"{second}:scripted", ["quote", "refund 200"])
+    assert (run.text, run.model.split(":")[0], shop.ledger) == ("Done", second, ["quote", "refund 200"])
 
 
 APPROVE_ELSEWHERE = """

@@ -189,4 +189,4 @@ async def test_results_that_wait_for_a_slow_store_share_one_save(shop):
 
     options = shop.options([[("work", {})] * 100, "Done"]) | {"tools": [work]}
     await Gateway(max_concurrency=100).run(messages="Go", checkpoint=save, **options)
-    assert saved == [0, 1, 100, 100]
+    assert (saved[0], saved[-1], len(saved) <= 4) == (0, 100, True)

@@ -110,7 +110,7 @@ async def test_repeats_count_across_pauses_until_the_user_speaks(shop):
         ("Hello", "eos", "done"),
         ("Hello", "tool_calls", "done"),
         (None, "overheated", "no_answer"),
-        ("\n", "tool_calls", "no_answer"),
+        ("\n", "overheated", "no_answer"),
         ("The price is", "length", "length"),
         ("The", "content_filter", "content_filter"),
     ],

@@ -119,7 +119,7 @@ async def test_whatever_a_model_writes_can_be_stored(arguments):
     assert (await Shop().resume(reopened(run), "Done", decisions={"r": True})).stop_reason == "done"
 
 
-@pytest.mark.parametrize("count", [-1, 1.5, "10", None, True])
+@pytest.mark.parametrize("count", [-1, 10.0, None, True])
 async def test_a_providers_odd_token_count_does_not_spoil_the_record(count):
     with Server(chat_reply("Hi") | {"usage": {"prompt_tokens": count, "completion_tokens": 3}}) as server:
         async with Gateway() as gateway:

@@ -2,6 +2,7 @@
 
 import asyncio
 
+from support.wires import SPECS
 from toolcast import FunctionDeclaration, Gateway, ToolCall, ToolContext, ToolResult, tool
 from toolcast.testing import ScriptedModel
 
@@ -50,7 +51,8 @@ class Shop:
         return await Gateway().resume(run, **self.options(turns) | options)
 
     def options(self, turns):
-        self.model = ScriptedModel(turns, provider=self.provider)
+        # Gemini's models differ in what they ask of a history, and the checks of requests are those of the newest.
+        self.model = ScriptedModel(turns, provider=SPECS["gemini"] if self.provider == "gemini" else self.provider)
         return {"model": self.model, "tools": TOOLS, "context": self.ledger}
 
 

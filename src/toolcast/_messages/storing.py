@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import json
 from contextlib import suppress
+from os import PathLike
 from typing import Any
 
 from toolcast._errors import DefinitionError
@@ -31,13 +32,14 @@ def write_run(run: Run) -> str:
             "model": run.model,
             "stop_reason": run.stop_reason,
             "steps": run.steps,
-            "usage": {name: getattr(run.usage, name) for name in _COUNTS},
+            # Some providers count in floats, or give -1 for "unknown".
+            "usage": {name: max(int(getattr(run.usage, name)), 0) for name in _COUNTS},
             "started": sorted(run._started),
             "messages": [write_result(e) if isinstance(e, ToolResult) else _write_message(e) for e in run.messages],
         }
         _read_stored(stored)  # What could not be opened again must fail now, while the run is still at hand.
         return json.dumps(stored)
-    except (TypeError, ValueError, RecursionError) as error:
+    except (TypeError, ValueError, OverflowError, RecursionError) as error:
         raise DefinitionError(f"the run cannot be stored: {error}; correct that value") from None
 
 
@@ -79,7 +81,7 @@ def write_result(result: ToolResult) -> Json:
 
 def _holds_json(result: ToolResult) -> bool:
     """A date or a decimal is JSON text without its quotes, and stays text."""
-    if not isinstance(result.content, str) or isinstance(result.value, str):
+    if not isinstance(result.content, str) or isinstance(result.value, str | PathLike):
         return False
     return isinstance(result.value, int | float) or result.content.startswith(("{", "["))
 
