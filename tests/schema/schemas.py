@@ -1,5 +1,6 @@
 """Seeded schemas that mix references, unions, allOf, conditionals, maps, odd names and recursion."""
 
+import copy
 import random
 
 NAMES = ["a", "b", "c", "kind", "type", "properties", "value", "key", "json", "entries", "other_keys", "item1"]
@@ -20,15 +21,35 @@ SCALARS = [
     {"type": "array"},
     {},
 ]
+# What people leave in a schema by mistake, or write so rarely that converters forget it.
+ODDITIES = [
+    {"required": ["a", "un listed"]},
+    {"properties": {"b": {"type": "string", "description": "A stray property."}}},
+    {"items": {"type": "string", "description": "Stray items.", "maxLength": 33}},
+    {"additionalProperties": False},
+    {"additionalProperties": True},
+    {"patternProperties": {"^a": {"type": ["string", "object"], "description": "By pattern."}}},
+    {"propertyNames": {"maxLength": 4}},
+    {"enum": ["stray", 3, None]},
+    {"type": ["object", "string", "null"]},
+    {"type": ["array", "object"]},
+    {"not": {"type": "null"}},
+    {"minLength": 3, "maximum": 77},
+    {"default": "a default", "title": "A title", "examples": [1]},
+    {"default": None},
+    {"contains": {"type": "integer"}},
+    {"dependentSchemas": {"a": {"properties": {"c": {"type": "integer", "description": "Goes with a."}}}}},
+]
 
 
 def generated(seed):
-    return _Writer(random.Random(seed)).root()
+    """Every other one is as untidy as a hand-written configuration schema."""
+    return _Writer(random.Random(seed), untidy=seed % 2).root()
 
 
 class _Writer:
-    def __init__(self, chance):
-        self.chance = chance
+    def __init__(self, chance, untidy):
+        self.chance, self.untidy = chance, untidy
         self.definitions = [f"D{number}" for number in range(chance.randint(0, 3))]
         self.texts = 0
 
@@ -38,14 +59,21 @@ class _Writer:
             # A definition that is only a reference could make a cycle with no value in it.
             kinds = [self.object, self.object, self.array, self.tagged, self.map]
             root["$defs"] = {name: self.chance.choice(kinds)(2) for name in self.definitions}
-        return root
+        return self.roughened(root)
+
+    def roughened(self, node):
+        if self.untidy and self.chance.random() < 0.15:
+            node.pop("type", None)
+        if self.untidy and self.chance.random() < 0.25:
+            return copy.deepcopy(self.chance.choice(ODDITIES)) | node
+        return node
 
     def node(self, depth):
         kinds = [self.scalar] * 4 + [self.enum, self.reference, self.reference]
         if depth > 0:
             kinds += [self.object, self.object, self.array, self.tuple, self.map, self.union, self.union]
             kinds += [self.tagged, self.all_of, self.conditional]
-        node = self.chance.choice(kinds)(depth)
+        node = self.roughened(self.chance.choice(kinds)(depth))
         if self.chance.random() < 0.3:
             self.texts += 1
             node["description"] = f"Text {self.texts}."

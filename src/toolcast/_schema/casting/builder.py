@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, TypeVar
 
 from toolcast._schema.casting.dialects import Dialect
 from toolcast._schema.casting.finishing import as_standard
@@ -25,6 +25,7 @@ from toolcast._schema.schema import Schema
 
 DEEPEST = 24
 _SHARED_FROM_SIZE = 24
+_Made = TypeVar("_Made")
 
 
 class TooBig(Exception):
@@ -50,20 +51,18 @@ class Builder:
         self.shapes = Shapes(schema)
         self.teller = Teller(schema, dialect)
         self.definitions: dict[str, Node] = {}
-        self.defined_size = 0
+        self._defined_size = 0
         self.container = "definitions" if "definitions" in schema.root else "$defs"
+        self.references = {id(node): reference for reference, node in schema.targets.items() if reference != "#"}
+        """For the id of each definition, the reference to it."""
         self.wire: Schema | None = None
         self._misfits = misfits
         self._reach = reach
+        self._budget = budget
         self._steps_left = 4 * budget
         self._built: dict[Any, Piece] = {}
         self._building: dict[Any, _Later | None] = {}
         self._memo: dict[Any, tuple[Any, Any]] = {}
-
-    @cached_property
-    def references(self) -> dict[int, str]:
-        """For the id of each definition, the reference to it."""
-        return {id(node): reference for reference, node in self.schema.targets.items() if reference != "#"}
 
     def place(self, place: Place, where: Where, *, but_null: bool = False) -> Piece:
         self._steps_left -= 1
@@ -132,7 +131,12 @@ class Builder:
             piece = self._define(later.name, piece)
         elif name and has_references:
             piece = self._define(self._new_name(name), piece)
-        self._built[key] = piece
+        self._built[key] = self.within_budget(piece)
+        return piece
+
+    def within_budget(self, piece: Piece) -> Piece:
+        if piece.size + self._defined_size > self._budget:
+            raise TooBig
         return piece
 
     def _new_name(self, wanted: str) -> str:
@@ -151,22 +155,23 @@ class Builder:
 
     def _define(self, name: str, piece: Piece) -> Piece:
         self.definitions[name] = piece.schema
-        self.defined_size += piece.size
+        self._defined_size += piece.size
         return Piece(self._reference(name), piece.conversion, 1, piece.narrowed)
 
-    def _once(self, key: Any, make: Callable[[], Any], keep_alive: Any) -> Any:
+    def _once(self, key: Any, make: Callable[[], _Made], keep_alive: Any) -> _Made:
         """Keys hold ids, which are good only while their objects live."""
         if key not in self._memo:
             self._memo[key] = (make(), keep_alive)
-        return self._memo[key][0]
+        made: _Made = self._memo[key][0]
+        return made
 
     def layout(self, shape: Shape, *, is_root: bool = False) -> Layout:
         make = partial(lay_out, self, shape, is_root=is_root)
-        return self._once(("layout", shape.key, is_root), make, shape)  # type: ignore[no-any-return]
+        return self._once(("layout", shape.key, is_root), make, shape)
 
     def merged(self, shapes: list[Shape], *, is_root: bool = False) -> Shape:
         key = ("merged", is_root, *(shape.key for shape in shapes))
-        return self._once(key, partial(merge, self, shapes, is_root=is_root), shapes)  # type: ignore[no-any-return]
+        return self._once(key, partial(merge, self, shapes, is_root=is_root), shapes)
 
     def forms(self, shape: Shape) -> list[str]:
         return tell_forms(self, shape) if shape.forms else []
@@ -176,7 +181,7 @@ class Builder:
         options = list({id(option): option for option in options if option is not False}.values())
         if len(options) < 2:
             return options[0] if options else False
-        return self._once(("anyOf", *map(id, options)), lambda: {"anyOf": options}, None)  # type: ignore[no-any-return]
+        return self._once(("anyOf", *map(id, options)), lambda: {"anyOf": options}, None)
 
     def any_of(self, places: list[Place]) -> Place:
         options = [

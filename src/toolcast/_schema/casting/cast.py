@@ -122,11 +122,12 @@ def cast_parameters(parameters: Parameters, dialect: Dialect) -> SchemaCast:
         schema, misfits = widened, find_misfits(widened, dialect)
     budget = _BUDGET_AT_LEAST + _BUDGET_PER_NODE * len(schema.origins)
     for reach in _REACHES:
-        builder = Builder(schema, dialect, None if reach.depth else misfits, reach, budget, exact=parameters.exact)
+        builder = Builder(
+            schema, dialect, None if reach.depth else misfits or None, reach, budget, exact=parameters.exact
+        )
         try:
             piece, text = root(builder)
-            if piece.size + builder.defined_size <= budget:
-                return _finished(source, builder, piece, text, notes)
+            return _finished(source, builder, builder.within_budget(piece), text, notes)
         except (TooBig, RecursionError):
             continue
     builder = Builder(schema, dialect, None, Reach(0), budget, exact=parameters.exact)
@@ -145,7 +146,8 @@ def _finished(source: Schema, builder: Builder, piece: Piece, text: str, notes: 
         text = finishing.with_references_explained(text, schema.targets, set())
     # Choices check their branches against the definitions as built, which the next passes only loosen.
     builder.wire = wrap_standard({key: wire[key] for key in DEFINITIONS if key in wire})
-    wire = tell_leftovers(wire, text, teller)
+    if builder.shapes.may_override:
+        wire = tell_leftovers(wire, text, teller)
     if finishing.over_limit(wire, dialect):
         wire = clone(wire)
         finishing.hoist_deep_objects(wire, builder.container, dialect.most_levels or DEEPEST)

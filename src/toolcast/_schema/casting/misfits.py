@@ -11,6 +11,7 @@ from toolcast._schema.keywords import HOLDERS, Node, Subschema, children, descen
 from toolcast._schema.schema import Schema
 
 _PLAIN_TYPES = ("string", "number", "integer", "boolean")
+_PLAIN_KEYWORDS = frozenset({"type", "description"})
 
 
 def faults(schema: Schema, dialect: Dialect) -> Iterator[tuple[Node, Breach]]:
@@ -40,13 +41,12 @@ def find_misfits(schema: Schema, dialect: Dialect) -> set[int]:
         pending.append(root)
     holders = []
     for node, whole in _nodes(schema, dialect):
-        if len(node) == 2 and "description" in node and node.get("type") in _PLAIN_TYPES:
+        if node.keys() <= _PLAIN_KEYWORDS and node.get("type") in _PLAIN_TYPES:
             continue  # Most nodes are like this, and every dialect takes them.
         holders.append(node)
         target = schema.targets.get(node.get("$ref", ""))
-        if ("$ref" in node if whole else any(breaches(node, dialect, is_root=node is root))) or (
-            isinstance(target, bool) and not dialect.boolean_schemas
-        ):
+        breaks_a_rule = "$ref" in node if whole else any(breaches(node, dialect, is_root=node is root))
+        if breaks_a_rule or (isinstance(target, bool) and not dialect.boolean_schemas):
             pending.append(node)
     parents = defaultdict(list)
     for node in holders if pending else ():

@@ -101,5 +101,5 @@ def respell(schema: Schema, dialect: Dialect) -> Schema:
         root["properties"] = {}
         notes.append(Note("", "properties: {} added", "the root must have properties"))
     respelled = wrap_standard(root)
-    respelled.notes, respelled.origins = notes, origins
+    respelled.notes, respelled.origins, respelled.written = notes, origins, schema.written
     return respelled

@@ -13,7 +13,7 @@ from toolcast._schema.keywords import BOUNDS, CONSTRAINTS, COUNTS, DEFINITIONS, 
 Breach = tuple[str, str]
 """The keyword at fault (empty for the node as a whole), and the rule."""
 
-ALWAYS_FINE = frozenset({"description"})
+_NEVER_AT_FAULT = frozenset({"type", "description", *DEFINITIONS})
 _TYPING = frozenset({"type", "anyOf", "$ref", "enum", "const"})
 _ROOT_COMBINATORS = ("anyOf", "oneOf", "allOf", "enum", "const", "not", "$ref")
 
@@ -33,7 +33,7 @@ def root_breaches(root: Node, dialect: Dialect) -> Iterator[Breach]:
 def breaches(node: Node, dialect: Dialect, *, is_root: bool = False) -> Iterator[Breach]:
     named = types_of(node)
     for keyword, held in node.items():
-        if keyword != "type" and keyword not in DEFINITIONS and (rule := keyword_breach(keyword, held, named, dialect)):
+        if keyword not in _NEVER_AT_FAULT and (rule := keyword_breach(keyword, held, named, dialect)):
             yield keyword, rule
     if dialect.needs_type and _TYPING.isdisjoint(node):
         yield "", "every value needs a type"

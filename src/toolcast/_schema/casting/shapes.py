@@ -7,7 +7,6 @@ when a call is decoded. What the list leaves out is kept as `rules`, to be told 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 from toolcast._schema.keywords import CONSTRAINTS, KIND_OF_KEYWORD, Node, Subschema, types_of
@@ -18,6 +17,7 @@ OF_THE_VALUE = frozenset({*KIND_OF_KEYWORD, "type", "enum", "const", "format", "
 _LOGIC = frozenset({"$ref", "allOf", "anyOf", "oneOf", "not", "if", "dependentSchemas"})
 _ALL_KINDS = ("string", "number", "boolean", "null", "array", "object")
 _ONLY_ABOUT_PRESENCE = frozenset({"required", "not", "dependentRequired", "minProperties", "maxProperties"})
+_OVERRULING = frozenset({"const", "prefixItems", "patternProperties", "then", "else"})
 _MOST_COMBINATIONS = 64
 _MOST_BRANCHES = 2_000
 _MOST_NESTED_UNIONS = 50
@@ -34,7 +34,7 @@ class Place(NamedTuple):
         return (*map(id, self.musts), 0, *map(id, self.hints))
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Shape:
     kind: str | None = None
     """A JSON Schema type, or None for any value."""
@@ -51,9 +51,9 @@ class Shape:
     forms: tuple[Shape, ...] = ()
     """The shapes that were merged into it."""
 
-    @cached_property
+    @property
     def key(self) -> tuple[Any, ...]:
-        rules = ((id(node), keyword) for node, keyword in self.rules)
+        rules = [(id(node), keyword) for node, keyword in self.rules] if self.rules else ()
         return (self.kind, *map(id, self.nodes), 0, *map(id, self.hints), *rules)
 
     def values(self, keyword: str) -> list[Any]:
@@ -74,6 +74,8 @@ class Shapes:
         self._branches: dict[int, tuple[list[Shape], Subschema]] = {}
         self._places: dict[tuple[int, ...], tuple[Alternatives, Place]] = {}
         self._nesting = 0
+        self.may_override = False
+        """Some place had rules that can overrule one another, so its shapes may not hold all that was written."""
 
     def of(self, place: Place) -> Alternatives:
         key = place.key
@@ -84,8 +86,10 @@ class Shapes:
     def _alternatives(self, place: Place) -> Alternatives:
         only = place.musts[0] if len(place.musts) == 1 else None
         if isinstance(only, dict) and _LOGIC.isdisjoint(only):
+            self.may_override = self.may_override or bool(place.hints) or _may_overrule_itself(only)
             nodes = () if OF_THE_VALUE.isdisjoint(only) else (only,)
             return Alternatives(_by_kind(Shape(None, nodes, place.hints)), (only,), False)
+        self.may_override = self.may_override or bool(place.musts or place.hints)
         common = tuple(self.schema.alongside(place.musts, frozenset({"allOf"})))
         known = set(map(id, common))
         shapes = []
@@ -160,6 +164,12 @@ class Shapes:
         return self._branches[id(node)][0]
 
 
+def _may_overrule_itself(node: Node) -> bool:
+    if "enum" in node and (node.get("type") != "string" or not node["enum"]):
+        return True
+    return not _OVERRULING.isdisjoint(node) or not all(type(member) is str for member in node.get("enum", ()))
+
+
 def _distinct(nodes: tuple[Any, ...]) -> tuple[Any, ...]:
     return tuple({id(node): node for node in nodes}.values())
 
@@ -176,20 +186,22 @@ def _with_rule(branch: Shape, node: Node, keyword: str) -> Shape:
 
 
 def _by_kind(branch: Shape) -> list[Shape]:
+    """One shape for each type that the branch admits."""
     kinds: list[str] | None = None
     members: list[Any] | None = None
     for node in branch.nodes:
         if "type" in node:
             kinds = _common_kinds(kinds, types_of(node))
-        for listed in ([[node["const"]]] if "const" in node else []) + ([node["enum"]] if "enum" in node else []):
-            allowed = set(map(identity, listed)) if members is not None else ()
-            members = listed if members is None else [member for member in members if identity(member) in allowed]
+        if "const" in node:
+            members = _common_members(members, [node["const"]])
+        if "enum" in node:
+            members = _common_members(members, node["enum"])
     if members is not None:
         groups: dict[str, dict[Any, Any]] = {}
         for member in members:
-            whole = kind_of(member) == "number" and member == int(member)
-            if kinds is None or kind_of(member) in kinds or (whole and "integer" in kinds):
-                groups.setdefault(kind_of(member), {}).setdefault(identity(member), member)
+            kind = kind_of(member)
+            if kinds is None or kind in kinds or (kind == "number" and member == int(member) and "integer" in kinds):
+                groups.setdefault(kind, {}).setdefault(identity(member), member)
         return [_enumerated(branch, kind, list(group.values())) for kind, group in groups.items()]
     if kinds is None:
         # A node without a type whose keywords all belong to one may be given that type.
@@ -197,16 +209,28 @@ def _by_kind(branch: Shape) -> list[Shape]:
         if not implied:
             return [branch]
         kinds = list(implied) if len(implied) == 1 else list(_ALL_KINDS)
-    return [Shape(kind, branch.nodes, branch.hints, branch.rules, branch.said, None, branch.name) for kind in kinds]
+    nodes = branch.nodes
+    if len(nodes) > 1:  # Without those that only repeat the type, each use of a definition is the same shape.
+        nodes = tuple(node for node in nodes if OF_THE_VALUE.intersection(node) != {"type"}) or nodes
+    return [Shape(kind, nodes, branch.hints, branch.rules, branch.said, None, branch.name) for kind in kinds]
 
 
 def _enumerated(branch: Shape, kind: str, members: list[Any]) -> Shape:
     whole = kind == "number" and all(type(member) is int for member in members)
-    return replace(branch, kind="integer" if whole else kind, members=members)
+    kind = "integer" if whole else kind
+    return Shape(kind, branch.nodes, branch.hints, branch.rules, branch.said, members, branch.name)
+
+
+def _common_members(so_far: list[Any] | None, listed: list[Any]) -> list[Any]:
+    if so_far is None:
+        return listed
+    allowed = set(map(identity, listed))
+    return [member for member in so_far if identity(member) in allowed]
 
 
 def _common_kinds(so_far: list[str] | None, named: list[str]) -> list[str]:
-    named = [kind for kind in named if kind != "integer" or "number" not in named]
+    if "number" in named:
+        named = [kind for kind in named if kind != "integer"]
     if so_far is None:
         return named
     common = [kind for kind in so_far if kind in named]

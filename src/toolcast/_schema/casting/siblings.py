@@ -16,6 +16,8 @@ from toolcast._schema.values import clone
 
 def with_ignored_siblings(schema: Schema) -> Schema:
     """A schema that admits the same values, and has those keywords in a branch that need not be taken."""
+    if not schema.targets:
+        return schema
     pointers = {schema.origins[id(node)] for node in everything(schema.root) if _lost_siblings(schema, node)}
     if not pointers:
         return schema

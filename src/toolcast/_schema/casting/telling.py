@@ -63,8 +63,9 @@ _ABOUT_TEXT = frozenset({"format", "contentEncoding", "contentMediaType"})
 _OWN_KEYWORDS = {kind: keywords - _STRUCTURE | _ABOUT_TEXT for kind, keywords in ABOUT_KIND.items()}
 _OWN_KEYWORDS |= {"integer": _OWN_KEYWORDS["number"], "boolean": _ABOUT_TEXT}
 _NOT_ANNOTATIONS = CONSTRAINTS | OF_THE_VALUE | {*DEFINITIONS, "description"}
-_ORDER = {keyword: index for index, keyword in enumerate(_PHRASES)}
+_ORDER = {keyword: index for index, keyword in enumerate([*_PHRASES, *sorted(OF_THE_VALUE - _PHRASES.keys())])}
 _LONGEST_UNKNOWN = 200
+_SEPARATORS = re.compile(r"[\W_]+")
 
 
 class Teller:
@@ -93,10 +94,11 @@ class Teller:
     def constraints(self, shape: Shape, schema: Node) -> list[str]:
         """Copy the shape's own constraints into its new schema, and give the rest as sentences."""
         told = []
-        own = _OWN_KEYWORDS.get(shape.kind or "string", ())
+        own = _OWN_KEYWORDS.get(shape.kind or "string", frozenset())
         for node in shape.nodes:
-            for keyword, held in sorted(node.items(), key=lambda item: _ORDER.get(item[0], len(_ORDER))):
-                if keyword not in own or schema.get(keyword, self) == held:
+            for keyword in sorted(own.intersection(node), key=_ORDER.__getitem__):
+                held = node[keyword]
+                if schema.get(keyword, self) == held:
                     continue
                 breach = keyword_breach(keyword, held, [schema.get("type", "")], self.dialect)
                 # These depend on keywords of their own node that a rebuilt one lacks.
@@ -133,7 +135,9 @@ class Teller:
                         kept[keyword] = held
                 else:
                     sentences += self._annotation(node, keyword)
-        text = joined([*texts, *map(_sentence, dict.fromkeys([*sentences, *told]))])
+        if sentences or told:
+            texts += map(_sentence, dict.fromkeys([*sentences, *told]))
+        text = joined(texts)
         if not text and not kept:
             return piece
         size = piece.size + len(text) // 100
@@ -152,7 +156,8 @@ class Teller:
             return {"anyOf": [self._annotated(schema["anyOf"][0], text, {}), *schema["anyOf"][1:]]}
         if "$ref" in schema and self.dialect.references == "alone":
             schema = {"anyOf": [schema]}
-        text = joined([text, schema.get("description", "")])
+        if "description" in schema:
+            text = joined([text, schema["description"]])
         return {**schema, **kept, "description": text} if text else {**schema, **kept}
 
     def _annotation(self, node: Node, keyword: str) -> list[str]:
@@ -168,8 +173,9 @@ class Teller:
     def _repeats_name(self, node: Node) -> bool:
         """Generators title a property after its name, and the root after its class."""
         name = self.schema.origins.get(id(node), "").rpartition("/")[2]
-        title = re.sub(r"[\W_]", "", node["title"]).lower()
-        return title == re.sub(r"[\W_]", "", name).lower() or (not name and " " not in node["title"])
+        if not name and " " not in node["title"]:
+            return True
+        return _SEPARATORS.sub("", node["title"]).lower() == _SEPARATORS.sub("", name).lower()
 
 
 def says_nothing(keyword: str, held: Any) -> bool:

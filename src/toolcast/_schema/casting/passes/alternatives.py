@@ -30,6 +30,8 @@ _BARE = frozenset({"type", "enum", "const", "$ref", "anyOf", "oneOf", "allOf"})
 
 
 def alternatives(builder: Builder, place: Place, found: Alternatives, where: Where) -> Piece:
+    if len(found.shapes) == 1 and found.shapes[0].kind:
+        return builder.shape(found.shapes[0], where, found.said)
     teller = builder.teller
     shapes = [shape for shape in found.shapes if shape.kind]
     unconstrained = [shape for shape in found.shapes if not shape.kind]

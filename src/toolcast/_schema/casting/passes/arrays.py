@@ -37,7 +37,7 @@ def array(builder: Builder, shape: Shape, where: Where) -> Piece:
             items = builder.any_of(positions[: max(ends, len(positions) - 1)])
         free = not items.musts and not items.hints and not builder.dialect.arrays_need_items
         piece = Piece({"type": "array"}) if free else list_of(builder.place(items, where))
-    if piece.schema["type"] == "array":
+    if not is_sent_as_object(builder, shape):
         told += builder.teller.constraints(shape, piece.schema)
     else:  # The object's form says how many items there are.
         counts = tuple({k: v for k, v in node.items() if k not in ("minItems", "maxItems")} for node in shape.nodes)

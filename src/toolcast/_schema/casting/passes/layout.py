@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -14,6 +15,8 @@ from toolcast._schema.schema import member_schemas
 
 if TYPE_CHECKING:
     from toolcast._schema.casting.builder import Builder
+
+_OF_A_BARE_ROOT = frozenset({"type", "title", "$schema", "required"})
 
 
 @dataclass(eq=False)
@@ -36,7 +39,7 @@ class Layout:
 
 def lay_out(builder: Builder, shape: Shape, *, is_root: bool) -> Layout:
     hinted = builder.schema.alongside(shape.hints) if shape.hints else []
-    required = [name for names in shape.values("required") for name in names]
+    required = dict.fromkeys([name for names in shape.values("required") for name in names])
     names = [name for listed in shape.values("properties") for name in listed]
     lists_properties = bool(names)
     names += required
@@ -46,16 +49,25 @@ def lay_out(builder: Builder, shape: Shape, *, is_root: bool) -> Layout:
             names += [name, *needed]
     members = {}
     for name in dict.fromkeys(names):
-        musts = tuple([child for node in shape.nodes for child in member_schemas(node, name)])
-        if name in required or not any(must is False for must in musts):
-            members[name] = Place(musts, tuple([child for node in hinted for child in member_schemas(node, name)]))
+        musts = _of_member(shape.nodes, name)
+        if name in required or False not in musts:
+            members[name] = Place(musts, _of_member(hinted, name) if hinted else ())
     others = _others(builder, shape, hinted)
     closed = others is not None and False in others.musts
-    # A root that lists nothing is how people write a tool without arguments.
-    free_form = not lists_properties and (bool(members) or not is_root)
+    free_form = not lists_properties and (bool(members) or not (is_root and _means_no_arguments(builder, shape)))
     if others is None and (free_form or max(shape.values("minProperties"), default=0) > len(members)):
         others = Place(())
     return Layout(members, set(required), _legal_names(builder, members), None if closed else others, closed)
+
+
+def _means_no_arguments(builder: Builder, shape: Shape) -> bool:
+    """People write a tool without arguments as empty `properties`, or as a root that says next to nothing."""
+    written = builder.schema.written
+    return bool(shape.values("properties")) or not isinstance(written, dict) or written.keys() <= _OF_A_BARE_ROOT
+
+
+def _of_member(nodes: Sequence[Node], name: str) -> tuple[Subschema, ...]:
+    return tuple([child for node in nodes for child in member_schemas(node, name)])
 
 
 def _others(builder: Builder, shape: Shape, hinted: list[Node]) -> Place | None:

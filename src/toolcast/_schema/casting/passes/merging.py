@@ -24,7 +24,10 @@ def merge(builder: Builder, shapes: list[Shape], *, is_root: bool = False) -> Sh
 def _objects(builder: Builder, shapes: list[Shape], is_root: bool) -> Node:
     layouts = [builder.layout(shape, is_root=is_root) for shape in shapes]
     properties = {}
-    for name in dict.fromkeys(name for layout in layouts for name in layout.members):
+    members = [name for layout in layouts for name in layout.members]
+    listed = [name for shape in shapes for names in shape.values("properties") for name in names]
+    offered = set(members)
+    for name in dict.fromkeys(name for name in (*listed, *members) if name in offered):
         variants = []
         for shape, layout in zip(shapes, layouts, strict=True):
             musts = tuple(child for node in shape.nodes for child in member_schemas(node, name))

@@ -22,7 +22,7 @@ def scalar(builder: Builder, shape: Shape) -> Piece:
         return null(builder.dialect)
     piece = Piece({"type": shape.kind}) if shape.members is None else _enum(builder, shape, shape.members)
     told = builder.teller.constraints(shape, piece.schema)
-    if told and piece.schema["type"] in ("integer", "number") and not builder.dialect.integer_bounds_only:
+    if told and piece.schema.get("type") in ("integer", "number") and not builder.dialect.integer_bounds_only:
         _include_exclusive_bounds(shape, piece.schema, builder.dialect)
     return builder.teller.describe(piece, told=told) if told else piece
 

@@ -42,13 +42,17 @@ def _spelling(builder: Builder, shape: Shape) -> Any:
     if shape.forms:
         return {"anyOf": [_spelling(builder, form) for form in shape.forms]}
     nodes = {id(node): node for node in (*shape.nodes, *(node for node, _ in shape.rules))}
-    parts = [
-        {"$ref": builder.references[key]}
-        if key in builder.references
-        else {keyword: held for keyword, held in node.items() if keyword not in DEFINITIONS}
-        for key, node in nodes.items()
-    ]
+    parts = [_briefly(builder, node) for node in nodes.values()]
     return parts[0] if len(parts) == 1 else {"allOf": parts}
+
+
+def _briefly(builder: Builder, node: Node) -> Node:
+    """A reference, where the node has one: it is spelled out once, at its first mention."""
+    if node is builder.schema.targets.get("#"):
+        return {"$ref": "#"}
+    if id(node) in builder.references:
+        return {"$ref": builder.references[id(node)]}
+    return {keyword: held for keyword, held in node.items() if keyword not in DEFINITIONS}
 
 
 class JsonText:
