@@ -1,10 +1,10 @@
 """Define an LLM tool once, and it works on every model."""
 
+import importlib as _importlib
+import typing as _typing
+
 from toolcast._errors import DefinitionError, InvalidArguments, ProviderError, ToolcastError, ToolError
-from toolcast._gateway.gateway import Gateway
-from toolcast._gateway.model import Model
 from toolcast._limits import limits
-from toolcast._loading.sources import load_tools
 from toolcast._messages.decision import Decision
 from toolcast._messages.declaration import FunctionDeclaration
 from toolcast._messages.events import ArgumentsDelta, CallStarted, ReasoningDelta, TextDelta
@@ -12,16 +12,21 @@ from toolcast._messages.image import Image
 from toolcast._messages.message import Message, ToolCall
 from toolcast._messages.reply import Reply, Usage
 from toolcast._messages.result import ToolResult
-from toolcast._messages.run import Run
 from toolcast._messages.shapes import JSONSchema, ToolType, Type
-from toolcast._providers.registry import register_provider
-from toolcast._schema.casting.cast import SchemaCast, cast_schema
 from toolcast._schema.notes import Note
-from toolcast._tools.cast import Step, ToolsetCast
 from toolcast._tools.context import ToolContext
 from toolcast._tools.defining import build_function_declaration, create_tool, tool
 from toolcast._tools.tool import Tool
-from toolcast._tools.toolset import Toolset
+
+if _typing.TYPE_CHECKING:
+    from toolcast._gateway.gateway import Gateway
+    from toolcast._gateway.model import Model
+    from toolcast._loading.sources import load_tools
+    from toolcast._messages.run import Run
+    from toolcast._providers.registry import register_provider
+    from toolcast._schema.casting.cast import SchemaCast, cast_schema
+    from toolcast._tools.cast import Step, ToolsetCast
+    from toolcast._tools.toolset import Toolset
 
 __all__ = [
     "ArgumentsDelta",
@@ -62,3 +67,31 @@ __all__ = [
     "register_provider",
     "tool",
 ]
+
+# A module that only defines tools need not load the rest.
+_ON_FIRST_USE = {
+    "Gateway": "_gateway.gateway",
+    "Model": "_gateway.model",
+    "Run": "_messages.run",
+    "SchemaCast": "_schema.casting.cast",
+    "Step": "_tools.cast",
+    "Toolset": "_tools.toolset",
+    "ToolsetCast": "_tools.cast",
+    "cast_schema": "_schema.casting.cast",
+    "load_tools": "_loading.sources",
+    "register_provider": "_providers.registry",
+}
+_INTEGRATIONS = ("mcp", "openapi", "temporal", "testing")
+
+if not _typing.TYPE_CHECKING:  # A checker would accept any misspelt name.
+
+    def __getattr__(name: str) -> object:
+        if name in _INTEGRATIONS:
+            return _importlib.import_module(f"toolcast.{name}")
+        if name not in _ON_FIRST_USE:
+            raise AttributeError(f"module 'toolcast' has no attribute {name!r}")
+        globals()[name] = found = getattr(_importlib.import_module(f"toolcast.{_ON_FIRST_USE[name]}"), name)
+        return found
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

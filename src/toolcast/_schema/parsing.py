@@ -6,10 +6,12 @@ import json
 import re
 from typing import Any
 
+import jiter
+
 from toolcast._errors import InvalidArguments
 from toolcast._limits import limits
 from toolcast._schema.problems import Problem, Problems, quote
-from toolcast._schema.values import NotJson, checked_copy, identity
+from toolcast._schema.values import NotJson, checked_copy, identity, is_within_bounds
 
 _FENCED = re.compile(r"```(?:json)?\s(.*)```", re.DOTALL)
 _UNFINISHED_WORD = re.compile(r"t|tr|tru|f|fa|fal|fals|n|nu|nul|[-.eE+]+|\\?u[0-9a-fA-F]{0,4}")
@@ -30,9 +32,18 @@ _decode = json.JSONDecoder(strict=False, object_pairs_hook=_unique_keys).raw_dec
 
 def read_arguments(arguments: Any) -> Any:
     """Text is parsed, and a value is copied. Raises `InvalidArguments`."""
-    if isinstance(arguments, str):
-        return checked(_parse(arguments))
-    return {} if arguments is None else checked(arguments)
+    if not isinstance(arguments, str):
+        return {} if arguments is None else checked(arguments)
+    if len(arguments) > limits.argument_bytes:
+        raise InvalidArguments(f"larger than {limits.argument_bytes:,} bytes (see toolcast.limits.argument_bytes)")
+    try:
+        encoded = arguments.encode()
+        value = jiter.from_json(encoded, allow_inf_nan=False, catch_duplicate_keys=True)
+    except ValueError:
+        return checked(_parse_leniently(arguments))
+    # What is out of bounds is copied only for the error, which names the place.
+    fits = len(encoded) <= limits.argument_bytes and is_within_bounds((value,), limits.nesting)
+    return value if fits else checked(value)
 
 
 def checked(value: Any) -> Any:
@@ -54,9 +65,8 @@ def parse_exactly(text: str) -> Any:
     return checked(value)
 
 
-def _parse(text: str) -> Any:
-    if len(text) > limits.argument_bytes:
-        raise InvalidArguments(f"larger than {limits.argument_bytes:,} bytes (see toolcast.limits.argument_bytes)")
+def _parse_leniently(text: str) -> Any:
+    """Mend a slip that has one meaning, or say what is wrong in words that a model can act on."""
     text = text.strip()
     if fenced := _FENCED.fullmatch(text):
         text = fenced[1].strip()

@@ -90,6 +90,8 @@ class _Repair:
 
 def exact_integers(schema: Schema, value: Any) -> Any:
     """Turn 3.0 into 3 where only an integer will do, and refuse a float too large to have kept its digits."""
+    if not has_whole_float(value):
+        return value
 
     def visit(nodes: list[Subschema], value: Any, path: Path) -> Any:
         here = schema.alongside(nodes)
@@ -105,12 +107,12 @@ def exact_integers(schema: Schema, value: Any) -> Any:
                 value[name] = visit([c for node in here for c in member_schemas(node, name)], member, (*path, name))
         return value
 
-    return visit([schema.root], value, ()) if has_whole_float(value) else value
+    return visit([schema.root], value, ())
 
 
 def has_whole_float(value: Any) -> bool:
-    if type(value) is float:
-        return value.is_integer()
-    if type(value) is dict:
-        return any(map(has_whole_float, value.values()))
-    return type(value) is list and any(map(has_whole_float, value))
+    for member in value.values() if type(value) is dict else value if type(value) is list else (value,):
+        kind = type(member)
+        if member.is_integer() if kind is float else (kind is dict or kind is list) and has_whole_float(member):
+            return True
+    return False

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from enum import Enum
 from typing import Any
 
@@ -46,6 +46,20 @@ def clone(value: Any) -> Any:
     if type(value) is dict:
         return {key: member if type(member) is str else clone(member) for key, member in value.items()}
     return [clone(member) for member in value] if type(value) is list else value
+
+
+def is_within_bounds(parsed: Iterable[Any], depth: int) -> bool:
+    """Whether values fresh from a strict parser have no more depth, and no larger numbers, than are allowed."""
+    for value in parsed:
+        kind = type(value)
+        if kind is str:
+            continue
+        if kind is dict or kind is list:
+            if depth < 1 or not is_within_bounds(value.values() if kind is dict else value, depth - 1):
+                return False
+        elif (kind is int and value.bit_length() > _LONGEST_INTEGER_BITS) or (kind is float and math.isinf(value)):
+            return False
+    return True
 
 
 class NotJson(ValueError):

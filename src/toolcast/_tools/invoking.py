@@ -8,11 +8,13 @@ import inspect
 import logging
 import random
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import Future
+from types import CoroutineType
 from typing import TYPE_CHECKING, Any
 
 from toolcast._errors import ToolError
+from toolcast._schema.values import kind_of
 from toolcast._tools.handlers import Arguments
 
 if TYPE_CHECKING:
@@ -27,19 +29,26 @@ class TimedOut(ToolError, TimeoutError):
     pass
 
 
-async def invoke(tool: Tool[..., Any], bind: Callable[[], Arguments], arguments: Arguments) -> Any:
+def attempt(tool: Tool[..., Any], arguments: Arguments) -> Awaitable[Any]:
+    seconds = tool._options.timeout
+    return (
+        call_anything(tool._handler, arguments, on_loop=tool._is_async) if seconds is None else _timed(tool, arguments)
+    )
+
+
+async def attempt_with_retries(tool: Tool[..., Any], bind: Callable[[], Arguments], arguments: Arguments) -> Any:
     """`bind` makes fresh arguments for a retry, since a handler may have changed the last ones."""
     options = tool._options
-    for attempt in range(options.retries):
+    for failed in range(options.retries):
         try:
-            return await _attempt(tool, arguments)
+            return await attempt(tool, arguments)
         except Exception as error:
             if not _is_worth_retrying(tool, error):
                 raise
-            logger.warning("Tool %s failed on attempt %d, and will be retried", tool.name, attempt + 1, exc_info=error)
-        await asyncio.sleep(min(options.retry_delay * 2 ** min(attempt, 20), _LONGEST_DELAY) * random.uniform(0.75, 1))
+            logger.warning("Tool %s failed on attempt %d, and will be retried", tool.name, failed + 1, exc_info=error)
+        await asyncio.sleep(min(options.retry_delay * 2 ** min(failed, 20), _LONGEST_DELAY) * random.uniform(0.75, 1))
         arguments = bind()
-    return await _attempt(tool, arguments)
+    return await attempt(tool, arguments)
 
 
 def _is_worth_retrying(tool: Tool[..., Any], error: Exception) -> bool:
@@ -56,10 +65,8 @@ def is_being_cancelled() -> bool:
     return task is not None and task.cancelling() > 0
 
 
-async def _attempt(tool: Tool[..., Any], arguments: Arguments) -> Any:
+async def _timed(tool: Tool[..., Any], arguments: Arguments) -> Any:
     seconds = tool._options.timeout
-    if seconds is None:
-        return await call_anything(tool._handler, arguments, on_loop=tool._is_async)
     try:
         async with asyncio.timeout(seconds) as deadline:
             return await call_anything(tool._handler, arguments, on_loop=tool._is_async)
@@ -75,8 +82,10 @@ async def call_anything(fn: Callable[..., Any], arguments: Arguments, *, on_loop
     """The value of a function of any kind. What an iterator yields is gathered into a list."""
     args, kwargs = arguments
     value = fn(*args, **kwargs) if on_loop else await _in_thread(fn, arguments)
-    if inspect.isawaitable(value):
+    if type(value) is CoroutineType or inspect.isawaitable(value):
         value = await value
+    if kind_of(value):  # Asking an abstract class takes longer than many a handler.
+        return value
     if inspect.isasyncgen(value):
         return [item async for item in value]
     return await _in_thread(list, ((value,), {})) if isinstance(value, Iterator) else value

@@ -18,7 +18,7 @@ from toolcast._schema.problems import Problem, Problems, quote, suggest
 from toolcast._schema.values import clone
 from toolcast._tools.context import ToolContext
 from toolcast._tools.handlers import Arguments, is_async
-from toolcast._tools.invoking import call_anything, invoke, is_being_cancelled
+from toolcast._tools.invoking import attempt, attempt_with_retries, call_anything, is_being_cancelled
 
 if TYPE_CHECKING:
     from toolcast._tools.tool import Tool
@@ -134,7 +134,10 @@ class Runner:
 
     async def _run(self, tool: Tool[..., Any], call: ToolCall, value: Any, arguments: Arguments) -> ToolResult:
         try:
-            returned = await invoke(tool, lambda: self._bind(tool, call, clone(value)), arguments)
+            if tool._options.retries:
+                returned = await attempt_with_retries(tool, lambda: self._bind(tool, call, clone(value)), arguments)
+            else:
+                returned = await attempt(tool, arguments)
         except BaseException as error:
             return _crash(tool, call, error)
         return _result(tool, call, returned)

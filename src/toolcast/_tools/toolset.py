@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from toolcast._providers.provider import Provider
     from toolcast._tools.offer import Offer
     from toolcast._tools.ranking import TextIndex
+    from toolcast._tools.running import Runner
 
 Ranker = Callable[[str, Sequence[Tool[..., Any]]], Iterable[Tool[..., Any]]]
 """Takes a query and all the tools, and gives those that match, the best first."""
@@ -139,11 +140,11 @@ class Toolset:
         decisions: Decisions = None,
     ) -> ToolResult:
         """Run one tool as a model would, from JSON text or a mapping. A failure is a result, never an exception."""
-        from toolcast._tools.running import Runner, failure
-
         call = ToolCall(call_id or new_call_id(), name, arguments)
-        result = await Runner(self, context, decisions).answer(call)
+        result = await _runner()(self, context, decisions).answer(call)
         if result is None:
+            from toolcast._tools.running import failure
+
             cause = "has no handler" if self[name]._handler is None else "needs approval"
             return failure(call, f"{name} {cause}, and was not run.")
         return result
@@ -152,6 +153,14 @@ class Toolset:
 
 
 Item = Tool[..., Any] | Callable[..., Any] | FunctionDeclaration | Mapping[str, Any] | Toolset
+
+
+@cache
+def _runner() -> type[Runner]:
+    """Imported at the first call, for it loads asyncio, and only then, for the statement itself is slow."""
+    from toolcast._tools.running import Runner
+
+    return Runner
 
 
 def read_cast_options(strict: object, dialect: str | None) -> tuple[bool | Literal["auto"], Dialect | None]:
