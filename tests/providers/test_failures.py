@@ -88,6 +88,11 @@ async def test_geminis_malformed_call_goes_back_to_it_on_the_chat_wire(spec, end
     assert (run.text, b"malformed" in asked[1].content) == ("Done.", True)
 
 
+async def test_a_gemini_reply_without_candidates_is_empty():
+    run, _ = await run_on("gemini", {"usageMetadata": {"promptTokenCount": 7}})
+    assert (run.text, run.usage.input_tokens) == ("", 7)
+
+
 def cut_before_its_arguments(provider, usual, reason):
     events = events_of(provider, "", [("c1", "drain", "")])
     events = json.dumps(events).replace(f'_reason": "{usual}"', f'_reason": "{reason}"')

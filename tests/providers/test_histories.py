@@ -175,6 +175,14 @@ def test_an_orphaned_result_does_not_answer_a_later_call_with_its_id(gateway, pr
     assert text.index("stale") < text.index("Now?") < text.index("fresh")
 
 
+@pytest.mark.parametrize("provider", WIRES)
+def test_a_stored_history_may_have_numbers_for_ids_and_a_call_without_a_name(gateway, provider):
+    calls = [{"id": 1, "function": {"name": "tide", "arguments": "{}"}}, {"id": None, "function": {"name": None}}]
+    results = [{"role": "tool", "tool_call_id": id, "content": text} for id, text in ((1, "high"), (None, "low"))]
+    text = continued(gateway, provider, ["Go", {"role": "assistant", "tool_calls": calls}, *results]).content.decode()
+    assert (text.index('"high"') < text.index('"low"'), "unknown" in text) == (True, False)
+
+
 def test_an_image_that_providers_refuse_is_named_instead_of_sent(gateway):
     call = Message("assistant", tool_calls=[ToolCall("c1", "tide", {"town": "Elm"})])
     history = ["Go", call, ToolResult("c1", "tide", Image(b"<svg/>", "image/svg+xml"))]
@@ -189,7 +197,8 @@ def test_an_image_that_providers_refuse_is_named_instead_of_sent(gateway):
         ("openai-chat", ["messages", 3, "content", 1, "image_url", "url"]),
         ("anthropic", ["messages", 2, "content", 0, "content", 1, "source", "data"]),
         ("bedrock", ["messages", 2, "content", 0, "toolResult", "content", 1, "image", "source", "bytes"]),
-        ("bedrock:meta.llama4", ["messages", 4, "content", 1, "image", "source", "bytes"]),
+        ("bedrock:meta.llama4", ["messages", 2, "content", 0, "toolResult", "content", 1, "image", "source", "bytes"]),
+        ("bedrock:mistral.pixtral", ["messages", 4, "content", 1, "image", "source", "bytes"]),
         ("gemini", ["contents", 2, "parts", 0, "functionResponse", "parts", 0, "inlineData", "data"]),
         ("gemini:gemini-2.5-pro", ["contents", 3, "parts", 1, "inlineData", "data"]),
         ("cohere", ["messages", 3, "content", 1, "image_url", "url"]),

@@ -49,6 +49,8 @@ def call_ids(history: Iterable[Entry]) -> set[str]:
 
 
 def _checked(entry: Entry) -> Entry:
+    if isinstance(entry, Message) and entry.role != "user" and entry.images:
+        raise ValueError(f"providers take no image from the {entry.role}; put it in a user's message")
     if isinstance(entry, Message) and entry.role != "assistant" and not entry.text.isascii():
         try:
             entry.text.encode()
@@ -71,7 +73,7 @@ def _entry(given: Any) -> Entry:
         content = [_part(part) for part in content]
         content = content if any(isinstance(part, Image) for part in content) else "\n".join(content)
     if role == "tool":
-        return ToolResult(given["tool_call_id"], given.get("name", ""), content)
+        return ToolResult(str(given["tool_call_id"] or ""), given.get("name", ""), content)
     calls = [_call(call) for call in given.get("tool_calls") or ()]
     return Message("system" if role == "developer" else role, content, tool_calls=calls)
 
@@ -93,7 +95,7 @@ def _call(call: Any) -> ToolCall:
     with suppress(InvalidArguments):  # Text that cannot be read stays text, and is refused when it is run.
         value = read_arguments(arguments)
         arguments = json.dumps(value) if isinstance(value, str) else value
-    return ToolCall(call.get("id") or "", call["function"]["name"], arguments)
+    return ToolCall(str(call.get("id") or ""), str(call["function"]["name"] or ""), arguments)
 
 
 def _with_unique_ids(history: list[Entry]) -> list[Entry]:

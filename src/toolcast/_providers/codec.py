@@ -5,10 +5,11 @@ from __future__ import annotations
 import base64
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import groupby
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
+from toolcast._errors import DefinitionError
 from toolcast._messages.image import Image
 from toolcast._providers.wire import (
     Delta,
@@ -169,6 +170,14 @@ def _delay_in(error: Json) -> float | None:
 def offered(prompt: Prompt) -> Sequence[WireTool]:
     """Where a tool cannot be chosen by name, only it is offered."""
     return [tool for tool in prompt.tools if prompt.forced_tool in (None, tool.name)]
+
+
+def object_setting(settings: Mapping[str, Any], name: str) -> Mapping[str, Any]:
+    """A setting of the caller's that a codec must look into."""
+    given = settings.get(name) or {}
+    if not isinstance(given, Mapping):
+        raise DefinitionError(f"{name} goes to the provider as written, so it must be a dict, not {given!r:.80}")
+    return given
 
 
 def mend(turn: ModelTurn, is_call: Callable[[Json], bool], rewrite: Callable[[Json, WireCall], Json]) -> list[Json]:

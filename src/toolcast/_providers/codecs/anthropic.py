@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from toolcast._errors import DefinitionError
 from toolcast._messages.image import Image, to_base64
 from toolcast._messages.reply import FinishReason, Usage
-from toolcast._providers.codec import Assembler, Codec, alternating, mend, reported_failure
+from toolcast._providers.codec import Assembler, Codec, alternating, mend, object_setting, reported_failure
 from toolcast._providers.codecs.anthropic_stream import MessagesAssembler
 from toolcast._providers.wire import (
     Json,
@@ -48,8 +48,8 @@ class AnthropicMessages(Codec):
         ]
 
     def write_request(self, prompt: Prompt) -> Request:
-        thinking = prompt.extra.get("thinking") or {}
-        limit = (4096 if "short_replies" in self.provider.quirks else 8192) + thinking.get("budget_tokens", 0)
+        thinking = object_setting(prompt.extra, "thinking")
+        limit = (4096 if "short_replies" in self.provider.quirks else 8192) + (thinking.get("budget_tokens") or 0)
         body: Json = {"model": prompt.model, "max_tokens": limit}
         body |= {_SETTINGS[key]: held for key, held in prompt.settings.items() if key in _SETTINGS}
         body["messages"] = alternating(self.write_turns(prompt.turns), "content")

@@ -18,7 +18,7 @@ from urllib.parse import quote
 from toolcast._errors import DefinitionError
 from toolcast._messages.image import Image, to_base64
 from toolcast._messages.reply import FinishReason, Usage
-from toolcast._providers.codec import Assembler, Codec, alternating, bytes_as_base64, mend
+from toolcast._providers.codec import Assembler, Codec, alternating, bytes_as_base64, mend, object_setting
 from toolcast._providers.codecs.anthropic import BINDING_BETA, DROP_STALE_THINKING
 from toolcast._providers.codecs.bedrock_stream import ConverseAssembler, failure_of, is_call
 from toolcast._providers.wire import (
@@ -77,7 +77,7 @@ class BedrockConverse(Codec):
         else:  # Tool blocks are refused without tools, and there is no way to offer tools but forbid their use.
             messages = [m | {"content": [new for old in m["content"] for new in _in_words(old)]} for m in messages]
         body["messages"] = self._join(messages)
-        thinking = prompt.extra.get("additionalModelRequestFields", {}).get("thinking") or {}
+        thinking = object_setting(object_setting(prompt.extra, "additionalModelRequestFields"), "thinking")
         if self._has_stale_thinking(prompt) and thinking.get("type") != "disabled":
             body["additionalModelRequestFields"] = {"thinking": DROP_STALE_THINKING, "anthropic_beta": [BINDING_BETA]}
         if prompt.system:

@@ -140,6 +140,8 @@ class Gemini(Codec):
         )
         if (body.get("promptFeedback") or {}).get("blockReason"):
             return WireReply([], "content_filter", counted)
+        if usage and not body.get("candidates"):  # Now and then it answers with nothing at all.
+            return WireReply([], "other", counted)
         candidate = body["candidates"][0]
         reason = candidate.get("finishReason", "STOP")
         parts = (candidate.get("content") or {}).get("parts") or []

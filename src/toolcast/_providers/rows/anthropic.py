@@ -50,7 +50,7 @@ ROWS = (
         family=r"([a-z]+)\.[^.]+(?:\.\d[^.]*)*$",
         by_model={
             "claude": {"dialect": DIALECTS["anthropic"], "strictness": _STRICT},
-            r"^(?!$|.*(claude|nova))": {"quirks": {"images_after"}},
+            r"^(?!$|.*(claude|nova|llama))": {"quirks": {"images_after"}},
             _BEFORE_STRICT: {"strictness": replace(_STRICT, automatic=False)},
             _NO_FORCING: {"quirks": {"no_forcing"}},
             _BOUND_THINKING: {"quirks": {"bound_thinking"}},
