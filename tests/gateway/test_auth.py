@@ -15,11 +15,10 @@ SDKS = {
     "openai": ("openai", lambda sdk: sdk.OpenAI().responses.create(model="m", input="Hi")),
     "openai-chat": ("openai", lambda sdk: sdk.OpenAI().chat.completions.create(**HI)),
     "anthropic": ("anthropic", lambda sdk: sdk.Anthropic().messages.create(max_tokens=1, **HI)),
-    "gemini": ("google.genai", lambda sdk: generate(sdk.Client())),
+    "gemini": ("google.genai", lambda sdk: generate(sdk.Client(http_options={"api_version": "v1beta"}))),
     "vertex": ("google.genai", lambda sdk: generate(sdk.Client(vertexai=True))),
     "cohere": ("cohere", lambda sdk: sdk.ClientV2().chat(**HI)),
     "ollama": ("ollama", lambda sdk: sdk.Client().chat(**HI)),
-    "bedrock": ("boto3", lambda sdk: sdk.Session().client("bedrock-runtime").converse(modelId="m")),
 }
 
 
@@ -39,14 +38,12 @@ def generate(client):
         ("vertex", "GOOGLE_VERTEX_BASE_URL", "GOOGLE_API_KEY"),
         ("cohere", "CO_API_URL", "CO_API_KEY"),
         ("ollama", "OLLAMA_HOST", "OLLAMA_API_KEY"),
-        ("bedrock", "AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "AWS_BEARER_TOKEN_BEDROCK"),
-        ("bedrock", "AWS_ENDPOINT_URL", "AWS_BEARER_TOKEN_BEDROCK"),
     ],
 )
 async def test_the_environment_sends_the_sdk_and_toolcast_to_the_same_place(provider, address, key, monkeypatch):
     module, send = SDKS[provider]
     with Server(answer(provider, "Hello")) as server:
-        for name, value in {address: f"{server.url}/behind/proxy", key: KEY, "AWS_DEFAULT_REGION": "us-east-1"}.items():
+        for name, value in {address: f"{server.url}/behind/proxy", key: KEY}.items():
             monkeypatch.setenv(name, value)
         send(importlib.import_module(module))
         assert (await ask(f"{provider}:m")).text == "Hello"

@@ -54,6 +54,14 @@ async def test_aws_secrets_stay_out_of_errors_and_logs(aws, caplog):
     assert "made-up" not in caplog.text
 
 
+@pytest.mark.parametrize("variable", ["AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "AWS_ENDPOINT_URL"])
+async def test_a_bedrock_key_wins_over_a_signature(variable, aws, monkeypatch):
+    monkeypatch.setenv(variable, "https://box.invalid")
+    monkeypatch.setenv("AWS_BEARER_TOKEN_BEDROCK", KEY)
+    request = await request_of("bedrock:m")
+    assert (request.url, request.headers["authorization"]) == ("https://box.invalid/model/m/converse", f"Bearer {KEY}")
+
+
 async def test_a_profile_gives_its_region_and_credentials(tmp_path, monkeypatch):
     config = tmp_path / "config"
     config.write_text("[profile work]\nregion=cn-north-1\naws_access_key_id=AKIDWORK\naws_secret_access_key=made-up\n")

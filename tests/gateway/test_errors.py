@@ -45,7 +45,8 @@ async def test_the_run_of_an_error_resumes_without_repeating_its_work():
     assert (run.text, s.asked[2].content) == ("3", s.asked[1].content)
 
 
-PAGE = b"""\xef\xbb\xbf<!DOCTYPE html><html><head><style>p > b {color: red}</style><script>if (1 < 2) go()</script></head>
+PAGE = b"""\xef\xbb\xbf<!DOCTYPE html><html><head><style>p > b {color: red}</style>
+<script>if (1 < 2) go()</script></head>
 <body><h1>Sign in &amp; retry</h1></body></html>"""
 
 

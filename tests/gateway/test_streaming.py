@@ -22,9 +22,12 @@ def text_event(text, finish=None):
 @pytest.mark.parametrize("provider", WIRES)
 def test_a_runs_events_come_in_order_without_async(provider):
     turns = answer(provider, "Adding.", [CALL], stream=True), answer(provider, "3", stream=True)
-    with Server(*turns) as server, Gateway() as gateway:
-        with gateway.stream_run(model=model_at(server, provider), messages="Hi", tools=[add]) as stream:
-            events = list(stream)
+    with (
+        Server(*turns) as server,
+        Gateway() as gateway,
+        gateway.stream_run(model=model_at(server, provider), messages="Hi", tools=[add]) as stream,
+    ):
+        events = list(stream)
     kinds = [kind.__name__ for kind, _ in itertools.groupby(map(type, events))]
     assert kinds == ["TextDelta", "CallStarted", "ArgumentsDelta", "ToolCall", "ToolResult", "TextDelta"]
     assert len({e.id if isinstance(e, ToolCall) else e.call_id for e in events if e.type != "text"}) == 1
@@ -147,7 +150,7 @@ async def test_leaving_early_cancels_the_handlers():
     with Server(answer("openai", calls=[("c1", "quick", {}), ("c2", "slow", {})], stream=True)) as server:
         async with Gateway().stream_run(model=model_at(server, "openai"), messages="Hi", tools=[slow, quick]) as stream:
             async for event in stream:
-                if event.type == "tool_result":
+                if event.type == "result":
                     break
     assert (stopped, stream.run.stop_reason, len(server.asked)) == ([True], "cancelled", 1)
 

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from toolcast._gateway.streaming import Outlet
 
 _REQUEST_ID_HEADERS = ("x-request-id", "request-id", "x-amzn-requestid", "apim-request-id", "mistral-correlation-id")
+_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _MOST_REMEMBERED = 1024
 
 logger = logging.getLogger("toolcast")
@@ -106,7 +107,7 @@ class _Exchange:
                 if announcer:
                     announcer.catch_up(reply)
                 return reply
-            failure.message = model._access.secrets.struck_from(failure.message)
+            failure.message = self._fit_to_show(failure.message)
             failure.args = ()  # Error reporters print a frame's variables.
             delay = self._delay(failure, attempt)
             if delay is None:
@@ -136,8 +137,8 @@ class _Exchange:
             cause = "the server redirects the request, which is not followed; set base_url to where it has moved"
             raise Failure(cause, permanent=True)
         if not response.is_success:
-            refusal = codec.read_failure(self.body)
-            refusal.message, refusal.permanent = refusal.message or response.reason_phrase, False
+            refusal = codec.read_failure(self.body) if self.body else Failure(response.reason_phrase)
+            refusal.permanent = False  # The status decides.
             raise refusal
         try:
             return codec.read_reply(self.body)
@@ -179,11 +180,15 @@ class _Exchange:
         cause = f"the reply is not in the format of {self.model.provider}; check the base URL: {what}"
         return Failure(cause, permanent=True)
 
+    def _fit_to_show(self, text: str) -> str:
+        """A server's words may repeat a key, steer a terminal, or hold half a character."""
+        return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], self.model._access.secrets.struck_from(text))
+
     def _error(self, failure: Failure) -> ProviderError:
         headers = self.response.headers if self.response else httpx2.Headers()
         in_body = self.body.get("request_id") if isinstance(self.body, dict) else None
         found = next((headers[name] for name in _REQUEST_ID_HEADERS if name in headers), in_body)
-        request_id = self.model._access.secrets.struck_from(found) if isinstance(found, str) else None
+        request_id = self._fit_to_show(found) if isinstance(found, str) else None
         error = ProviderError(failure.message, status=failure.status, request_id=request_id)
         error._malformed_call = failure.malformed_call
         return error

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 from collections.abc import Mapping
 from typing import Any, Literal
 
@@ -36,7 +37,9 @@ def write_request(
         common["stop"] = [common["stop"]]
     tool_choice, forced_tool = _tool_choice(extra.pop("tool_choice", None), offer)
     parallel_tool_calls = extra.pop("parallel_tool_calls", None)
-    for name in extra:
+    for name, value in (common | extra).items():
+        if isinstance(value, float) and not math.isfinite(value):
+            raise DefinitionError(f"{name} must be a finite number, not {value}")
         if name in _NOT_SETTINGS or name in model._access.option_names:
             remedy = _NOT_SETTINGS.get(name, f"pass it to Model(..., {name}=)")
             raise DefinitionError(f"{name} is not a setting; {remedy}")

@@ -51,7 +51,7 @@ class AwsAccess(Access):
         session = self._session
         from botocore.auth import SigV4Auth
         from botocore.awsrequest import AWSRequest
-        from botocore.exceptions import BotoCoreError, ClientError
+        from botocore.exceptions import BotoCoreError, ClientError, ProfileNotFound
 
         try:
             found = session.get_credentials()
@@ -60,6 +60,8 @@ class AwsAccess(Access):
                     "bedrock found no AWS credentials; configure them, or set AWS_BEARER_TOKEN_BEDROCK"
                 )
             credentials = found.get_frozen_credentials()
+        except ProfileNotFound as error:
+            raise DefinitionError(f"bedrock cannot read the AWS configuration: {error}") from None
         except (BotoCoreError, ClientError) as error:
             raise Failure(f"bedrock cannot get AWS credentials: {error}", permanent=True) from None
         self.secrets.add_tokens(credentials.access_key, credentials.secret_key, credentials.token)

@@ -22,6 +22,8 @@ class AzureAccess(Access):
     async def headers(self, url: str, content: bytes) -> dict[str, str]:
         token = "" if self.key else os.environ.get("AZURE_OPENAI_AD_TOKEN", "")
         if provide := self.options.get("azure_ad_token_provider"):
+            if not callable(provide):
+                raise DefinitionError("azure_ad_token_provider takes a function that returns the token")
             token = await asyncio.to_thread(provide)
             token = await token if inspect.isawaitable(token) else token
             if not (isinstance(token, str) and token.strip()):

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import base64
 import logging
-import os
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
+from itertools import takewhile
+from operator import eq
 from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
 _SECRET_NAME = re.compile("auth|key|token|secret|pass|cookie|^sig|^code$", re.IGNORECASE)
@@ -58,7 +59,7 @@ class Secrets:
         while found := beginnings.search(text, position):
             start = found.start()
             kept.append(text[position:start])
-            position = start + max(len(os.path.commonprefix([s, text[start : start + len(s)]])) for s in spellings)
+            position = start + max(_shared_length(s, text[start : start + len(s)]) for s in spellings)
         return "[secret]".join([*kept, text[position:]])
 
     @contextmanager
@@ -70,6 +71,10 @@ class Secrets:
             yield
         finally:
             _in_use.reset(token)
+
+
+def _shared_length(one: str, other: str) -> int:
+    return sum(takewhile(bool, map(eq, one, other)))
 
 
 @cache
