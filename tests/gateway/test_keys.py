@@ -59,6 +59,7 @@ async def test_a_secret_in_a_header_or_the_url_is_kept_too(place, caplog):
     "sent",
     [
         Answer({"error": "x" * 1980 + SECRET}, 400),
+        Answer({"error": "x" * 1990 + SECRET}, 400),
         Answer(f"<html>{SECRET}</html>".encode(), 403),
         Answer({"echo": SECRET}),
         Answer(f"data: {SECRET}\n\n".encode()),

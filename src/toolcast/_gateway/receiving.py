@@ -8,7 +8,7 @@ import re
 from codecs import BOM_UTF8
 from collections.abc import AsyncGenerator, Iterator
 from pkgutil import resolve_name
-from typing import Any, cast
+from typing import Any
 
 import httpx2
 
@@ -25,7 +25,7 @@ class Body:
     """The bytes of a response, to be read once and then closed."""
 
     def __init__(self, response: httpx2.Response) -> None:
-        self._source = cast("AsyncGenerator[bytes, None]", response.aiter_bytes())
+        self._source = response.aiter_bytes()
         self._ahead = b""
         self._size = 0
         self._check_size(int(length) if (length := response.headers.get("content-length", "")).isdecimal() else 0)

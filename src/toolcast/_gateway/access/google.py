@@ -78,10 +78,8 @@ class VertexAccess(Access):
 def _scoped(credentials: Any) -> Any:
     """A service account read from its file has no scope yet, and Google gives no token without one."""
     if not hasattr(credentials, "refresh"):
-        kind = type(credentials).__name__
-        raise DefinitionError(
-            f"credentials= takes google-auth's Credentials, not a {kind}; name a key file in GOOGLE_APPLICATION_CREDENTIALS"
-        )
+        kind, remedy = type(credentials).__name__, "name a key file in GOOGLE_APPLICATION_CREDENTIALS"
+        raise DefinitionError(f"credentials= takes google-auth's Credentials, not a {kind}; {remedy}")
     return credentials.with_scopes(_SCOPES) if getattr(credentials, "requires_scopes", False) else credentials
 
 

@@ -18,6 +18,7 @@ _SECRET_NAME = re.compile("auth|key|token|secret|pass|cookie|^sig|^code$", re.IG
 _SHORTEST = 6
 """Striking out a dummy key of a letter or two would only garble the text."""
 _RECOGNISED_BY = 12
+_CUT = r"(?=\.\.\.|$)"
 _LOGGERS = ("httpx2", "httpcore2.http11", "httpcore2.http2", "botocore.auth")
 
 _in_use: ContextVar[Secrets | None] = ContextVar("toolcast_secrets", default=None)
@@ -54,7 +55,8 @@ class Secrets:
         spellings = {spelling for s in known for spelling in (s, quote(s), quote(s, safe=""), s.replace("/", r"\/"))}
         if not spellings:
             return text
-        beginnings = re.compile("|".join(re.escape(spelling[:_RECOGNISED_BY]) for spelling in spellings))
+        stumps = {re.escape(s[:length]) + _CUT for s in spellings for length in range(_SHORTEST, _RECOGNISED_BY)}
+        beginnings = re.compile("|".join({re.escape(s[:_RECOGNISED_BY]) for s in spellings} | stumps))
         kept, position = [], 0
         while found := beginnings.search(text, position):
             start = found.start()
