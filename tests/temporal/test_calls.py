@@ -7,6 +7,9 @@ import threading
 
 import pytest
 from pydantic import BaseModel, field_validator
+from temporalio.api.common.v1 import Payload
+from temporalio.client import Client
+from temporalio.converter import DataConverter, PayloadCodec
 
 from toolcast import (
     DefinitionError,
@@ -200,6 +203,25 @@ async def test_a_context_that_cannot_be_sent_or_made_is_an_error(serve, client, 
     far = remote(whoami, client, queue=queue, send_context=lambda context: context)
     assert "send_context must give JSON" in str((await far.call("whoami", context=object())).exception)
     assert "not run: the worker's make_context failed with KeyError" in (await far.call("whoami", context={})).text
+
+
+class Reversing(PayloadCodec):
+    async def encode(self, payloads):
+        return [Payload(metadata={"encoding": b"reversed"}, data=each.SerializeToString()[::-1]) for each in payloads]
+
+    async def decode(self, payloads):
+        return [Payload.FromString(each.data[::-1]) for each in payloads]
+
+
+async def test_a_payload_codec_covers_arguments_and_results(address, queue):
+    client = await Client.connect(address, data_converter=DataConverter(payload_codec=Reversing()))
+    model = ScriptedModel([("echo", {"unit": "furlong"}), "Done."])
+    async with create_worker(echo, client, queue=queue), Gateway() as gateway:
+        run = await gateway.run(model=model, messages="Go.", tools=remote(echo, client, queue=queue))
+    result = run.messages[-2]
+    assert result.value == {"unit": "furlong"}
+    history = await client.get_workflow_handle(f"toolcast/{run.id}/{result.call_id}").fetch_history()
+    assert not any(b"furlong" in event.SerializeToString() for event in history.events)
 
 
 async def test_the_sync_twins_work(serve, client, queue):

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 from temporalio.client import Client
 
-from toolcast import Gateway, Run, ToolCall, tool
+from toolcast import Decision, Gateway, Run, ToolCall, tool
 from toolcast.temporal import create_worker, remote
 from toolcast.testing import ScriptedModel
 
@@ -78,6 +78,20 @@ async def test_a_resumed_call_gets_the_stored_result_even_with_no_worker(serve, 
     assert "payment" not in saved[0]
     assert await resumed(saved[0], far) == first
     assert (first.text, bank.paid) == ("payment 1", ["ada"])
+
+
+@pytest.mark.parametrize(("decision", "to"), [(True, "ada"), (Decision.edit({"to": "bob"}), "bob")])
+async def test_an_approved_call_is_neither_asked_about_nor_run_again(serve, client, queue, bank, decision, to):
+    guarded, saved = bank.pay.with_options(needs_approval=True), []
+    await serve(guarded)
+    options = {"tools": remote(guarded, client, queue=queue), "model": ScriptedModel([("pay", {"to": "ada"}), "Paid."])}
+    async with Gateway() as gateway:
+        run = await gateway.run(messages="Pay.", **options)
+        assert bank.paid == []
+        decisions = {run.pending[0].id: decision}
+        await gateway.resume(run, decisions=decisions, checkpoint=lambda run: saved.append(run.to_json()), **options)
+    assert "payment" not in saved[0]
+    assert ((await resumed(saved[0], options["tools"])).text, bank.paid) == ("payment 1", [to])
 
 
 async def test_a_resumed_call_joins_the_one_that_is_running(serve, client, queue, bank):

@@ -54,7 +54,11 @@ def start(source, address, queue):
 
 
 def wait_for_line(process, word):
-    assert any(word in line for line in process.stderr)
+    said = ""
+    while word not in said:
+        line = process.stderr.readline()
+        assert line, f"the worker ended, having said: {said}"
+        said += line
 
 
 async def working(tools, folder):
@@ -85,7 +89,7 @@ async def test_the_last_worker_finishes_its_call_before_it_stops(start, source, 
     worker.send_signal(number)
     wait_for_line(worker, "stopping")
     (tmp_path / "go").touch()
-    assert ((await call).value, worker.wait(120)) == (worker.pid, 0)
+    assert ((await call).value, worker.wait(120)) == (worker.pid, 0), worker.stderr.read()
 
 
 @pytest.mark.service
@@ -95,6 +99,17 @@ async def test_a_handler_that_hangs_does_not_hold_up_the_exit(start, source, cli
     worker.terminate()
     assert "outcome is unknown" in (await call).text
     assert worker.wait(120) == 0
+
+
+@pytest.mark.service
+async def test_a_second_signal_stops_the_worker_at_once(start, source, client, queue, tmp_path):
+    worker = start("--shutdown-timeout", "600")
+    call = await working(remote(load_tools(source), client, queue=queue, heartbeat_timeout=3), tmp_path)
+    worker.terminate()
+    wait_for_line(worker, "stopping")
+    worker.terminate()
+    assert worker.wait(120) == -signal.SIGTERM
+    assert "outcome is unknown" in (await call).text
 
 
 @pytest.mark.service

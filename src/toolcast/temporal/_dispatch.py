@@ -138,7 +138,8 @@ class Dispatch:
     def _not_taken(self) -> ToolError:
         return ToolError(
             f"{self.request.name} was not run: no worker took it from the queue {self.queue!r} within "
-            f"{self.schedule.queue_timeout:g} s. Start one with `toolcast worker`; if all are busy, raise queue_timeout."
+            f"{self.schedule.queue_timeout:g} s. "
+            "Start one with `toolcast worker`; if all are busy, raise queue_timeout."
         )
 
     async def _read(self, payloads: Payloads) -> bytes:
@@ -146,7 +147,7 @@ class Dispatch:
         return decoded[0]
 
     async def _terminate(self, reason: str) -> None:
-        """Unlike a request to cancel, it needs no worker. One that holds the call learns of it at its next heartbeat."""
+        """Unlike a request to cancel, it needs no worker. One that holds the call hears at its next heartbeat."""
         try:
             await self._handle.terminate(reason=reason)
         except RPCError as error:
