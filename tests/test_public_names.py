@@ -1,6 +1,10 @@
 import subprocess
 import sys
+from importlib import metadata
 from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 import toolcast
 
@@ -22,10 +26,31 @@ def test_the_public_names_change_only_on_purpose():
 
 
 def test_importing_loads_nothing_heavy():
-    code = "import sys; before = set(sys.modules); import toolcast; print(*set(sys.modules) - before)"
+    code = "import sys; before = set(sys.modules); from toolcast import *; print(*set(sys.modules) - before)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert "toolcast" in loaded
     assert not {name.partition(".")[0] for name in loaded} & set(HEAVY.split())
+
+
+def test_defining_a_tool_loads_neither_the_gateway_nor_the_cast():
+    code = "import sys, toolcast; toolcast.tool(lambda: 1, name='one', description='One.'); print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert not {"toolcast._gateway", "toolcast._providers", "toolcast._schema.casting.cast"} & set(loaded)
+
+
+def test_an_integration_is_reached_without_an_import_of_its_own():
+    subprocess.run([sys.executable, "-c", "import toolcast; toolcast.testing.ScriptedModel"], check=True)
+
+
+def test_a_base_install_has_fewer_than_twenty_packages():
+    def closure(name, extras, found):
+        found.add(canonicalize_name(name))
+        for needed in map(Requirement, metadata.requires(name) or ()):
+            if not needed.marker or any(needed.marker.evaluate({"extra": extra}) for extra in ("", *extras)):
+                closure(needed.name, needed.extras, found)
+        return found
+
+    assert 5 < len(closure("toolcast", (), set())) < 20
 
 
 def test_the_package_says_that_it_is_typed():

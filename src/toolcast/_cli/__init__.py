@@ -5,37 +5,27 @@ from __future__ import annotations
 import os
 import sys
 
-import typer
+import click
 
 from toolcast._cli.run import run
 from toolcast._cli.terminal import complain
 from toolcast._cli.worker import worker
 from toolcast._errors import DefinitionError, ToolcastError
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-app.command()(run)
-app.command()(worker)
 
-
-def _show_version(asked: bool) -> None:
-    if asked:
-        from importlib.metadata import version
-
-        print(f"toolcast {version('toolcast')}")
-        raise typer.Exit
-
-
-@app.callback()
-def _commands(
-    version: bool = typer.Option(False, "--version", callback=_show_version, is_eager=True, help="Show the version."),
-) -> None:
+@click.group(
+    commands=[run, worker],
+    context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 120},
+)
+@click.version_option(package_name="toolcast", message="toolcast %(version)s")
+def app() -> None:
     """Define an LLM tool once, and it works on every model."""
 
 
 def main() -> None:
     sys.path.append(os.getcwd())  # So that module:attribute finds what `python -m` would.
     try:
-        app()
+        app(prog_name="toolcast")
     except ToolcastError as error:
         complain(str(error))
         sys.exit(2 if isinstance(error, DefinitionError) else 1)

@@ -5,7 +5,9 @@ from __future__ import annotations
 import json
 import sys
 
-from toolcast._cli.terminal import inert, report, stderr
+import click
+
+from toolcast._cli.terminal import report
 from toolcast._messages.decision import Decision
 from toolcast._messages.message import ToolCall
 from toolcast._tools.toolset import Toolset
@@ -16,8 +18,8 @@ def decide(call: ToolCall, tools: Toolset) -> bool | Decision:
         return Decision.deny("This tool has no handler here.")
     if not (sys.stdin and sys.stdin.isatty()):
         return Decision.deny("It needs approval, and there is no terminal to ask at.")
-    report("approve", f"{call.name} {_in_full(call)}", "bold yellow")
-    stderr.print(inert("Run it? [y/N, or a reason to deny] "), end="", markup=False)
+    report("approve", f"{call.name} {_in_full(call)}", "yellow")
+    click.echo("Run it? [y/N, or a reason to deny] ", nl=False, err=True)
     answer = sys.stdin.readline().strip()
     if answer.lower() in ("y", "yes"):
         return True

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
 from toolcast._cli.approving import decide
 from toolcast._cli.run_file import open_run, protect_unfinished, save_run
@@ -33,26 +33,37 @@ _REMEDIES = {
     "malformed_call": "the model kept writing calls that its provider could not read",
     "no_answer": "the provider sent an empty reply",
 }
+_FILE = click.Path(path_type=Path, readable=False)
 
 
+@click.command()
+@click.argument("tools")
+@click.argument("prompt", default="")
+@click.option("--model", metavar="SPEC", help="provider:name. The default, `local`, needs no key.")
+@click.option("--base-url", metavar="URL", help="Where the provider's API is.")
+@click.option("--system", help="A system prompt.")
+@click.option("--max-steps", type=click.IntRange(1), default=20, help="How often the model may be asked.")
+@click.option("--save", type=_FILE, metavar="FILE", help="Keep the run here as it goes.")
+@click.option("--resume", type=_FILE, metavar="FILE", help="Go on with a saved run, and keep saving it.")
+@click.option("--json", "as_json", is_flag=True, help="Print the answer, calls and usage as JSON.")
 def run(
-    tools: Annotated[str, typer.Argument(help="A file of tools, or module:attribute.")],
-    prompt: Annotated[str, typer.Argument(help="What to ask. With --resume, it may be left out.")] = "",
-    model: Annotated[
-        str | None, typer.Option(metavar="SPEC", help="provider:name. The default, `local`, needs no key.")
-    ] = None,
-    base_url: Annotated[str | None, typer.Option(metavar="URL", help="Where the provider's API is.")] = None,
-    system: Annotated[str | None, typer.Option(help="A system prompt.")] = None,
-    max_steps: Annotated[int, typer.Option(min=1, help="How often the model may be asked.")] = 20,
-    save: Annotated[Path | None, typer.Option(metavar="FILE", help="Keep the run here as it goes.")] = None,
-    resume: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Go on with a saved run, and keep saving it.")
-    ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the answer, calls and usage as JSON.")] = False,
+    tools: str,
+    prompt: str,
+    model: str | None,
+    base_url: str | None,
+    system: str | None,
+    max_steps: int,
+    save: Path | None,
+    resume: Path | None,
+    as_json: bool,
 ) -> None:
-    """Have a model answer PROMPT with TOOLS. Calls and results go to stderr, and the answer to stdout."""
+    """Have a model answer PROMPT with TOOLS.
+
+    TOOLS is a file of tools, or module:attribute. With --resume, PROMPT may be left out. Calls and results go to
+    stderr, and the answer to stdout.
+    """
     if not prompt.strip() and not resume:
-        raise typer.BadParameter("it is empty; write what to ask", param_hint="PROMPT")
+        raise click.BadParameter("it is empty; write what to ask", param_hint="PROMPT")
     logging.getLogger("toolcast").addHandler(logging.NullHandler())  # Failures are shown with their results.
     with stdout_to_stderr(), Gateway() as gateway:
         toolset = load_tools(tools)  # First, since the file may raise toolcast.limits.
@@ -79,7 +90,7 @@ def run(
     if outcome.stop_reason != "done":
         remedy = _REMEDIES.get(outcome.stop_reason)
         complain(f"the run stopped before an answer: {outcome.stop_reason}" + (f"; {remedy}" if remedy else ""))
-        raise typer.Exit(1)
+        raise SystemExit(1)
 
 
 def _reopened(path: Path, prompt: str, model: str | None, system: str | None) -> Run:

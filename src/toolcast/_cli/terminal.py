@@ -10,13 +10,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from typing import Any
 
-from rich.console import Console
-from rich.text import Text
+import click
 
 # Control characters other than newline and tab, and the marks that reorder a line.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-
-stderr = Console(stderr=True, highlight=False, soft_wrap=True)
 
 
 def inert(text: str) -> str:
@@ -27,12 +24,18 @@ def one_line(text: str, limit: int = 400) -> str:
     return inert(text[:limit]).replace("\n", " ") + " ..." * (len(text) > limit)
 
 
-def report(label: str, text: str, style: str) -> None:
-    stderr.print(Text.assemble((label, style), " ", inert(text)))
+def coloured(text: str, colour: str) -> str:
+    """For `click.echo`, which takes the colour off again where its stream is no terminal."""
+    plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
+    return text if plain else click.style(text, fg=colour)
+
+
+def report(label: str, text: str, colour: str) -> None:
+    click.echo(f"{coloured(label, colour)} {inert(text)}", err=True)
 
 
 def complain(text: str) -> None:
-    report("error:", text, "bold red")
+    report("error:", text, "red")
 
 
 @contextmanager

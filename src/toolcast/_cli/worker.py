@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import logging
 import signal
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
 from toolcast._cli.terminal import inert, report
 from toolcast._errors import DefinitionError, ToolcastError
@@ -20,23 +20,26 @@ _SECONDS_TO_CONNECT = 20
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
+@click.command()
+@click.argument("tools")
+@click.option("--queue", required=True, metavar="NAME", help="The task queue to take calls from.")
+@click.option("--address", metavar="HOST:PORT", help="The Temporal server, if not that of TEMPORAL_ADDRESS.")
+@click.option("--namespace", metavar="NAME", help="Its namespace, if not that of TEMPORAL_NAMESPACE.")
+@click.option("--max-concurrency", type=click.IntRange(1), default=16, help="How many calls run here at a time.")
+@click.option(
+    "--shutdown-timeout",
+    type=click.FloatRange(0),
+    default=25,
+    metavar="SECONDS",
+    help="How long running calls may go on after SIGTERM or Ctrl-C.",
+)
 def worker(
-    tools: Annotated[str, typer.Argument(help="A Python file of tools, or module:attribute.")],
-    queue: Annotated[str, typer.Option(metavar="NAME", help="The task queue to take calls from.")],
-    address: Annotated[
-        str | None, typer.Option(metavar="HOST:PORT", help="The Temporal server, if not that of TEMPORAL_ADDRESS.")
-    ] = None,
-    namespace: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Its namespace, if not that of TEMPORAL_NAMESPACE.")
-    ] = None,
-    max_concurrency: Annotated[int, typer.Option(min=1, help="How many calls run here at a time.")] = 16,
-    shutdown_timeout: Annotated[
-        float, typer.Option(min=0, metavar="SECONDS", help="How long running calls may go on after SIGTERM or Ctrl-C.")
-    ] = 25,
+    tools: str, queue: str, address: str | None, namespace: str | None, max_concurrency: int, shutdown_timeout: float
 ) -> None:
     """Run the handlers of TOOLS for callers on other machines, through Temporal.
 
-    TLS and an API key come from Temporal's own TEMPORAL_* variables or configuration file.
+    TOOLS is a Python file of tools, or module:attribute. TLS and an API key come from Temporal's own TEMPORAL_*
+    variables or configuration file.
     """
     import asyncio
 
