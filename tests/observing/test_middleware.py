@@ -173,5 +173,18 @@ async def test_cancellation_passes_through_it(using, ran):
 
 
 def test_what_is_not_a_function_is_refused(using):
-    with pytest.raises(DefinitionError, match="middleware must be a list of async functions"):
+    with pytest.raises(DefinitionError, match="middleware must be a list of functions"):
         using("log")
+
+
+def test_middleware_of_the_wrong_signature_is_refused_at_once(using):
+    with pytest.raises(DefinitionError, match=r"take \(call, context, proceed\)"):
+        using(lambda call, proceed: proceed(call))
+
+
+async def test_passing_a_call_on_needs_no_await(using, ran):
+    async def forgets_to_await(call, context, proceed):
+        return proceed(call)
+
+    result = await using(forgets_to_await, lambda call, context, proceed: proceed(call)).call("look_up", {"number": 1})
+    assert (result.value, ran) == ({"card": "4111"}, [1])

@@ -45,7 +45,7 @@ class CallingTool(Tool[..., Any]):
     def __init__(self, catalogue: Toolset) -> None:
         declaration = FunctionDeclaration("call_tool", "Call a tool that a search has found.", _CALL)
         super().__init__(declaration, self._pass_on, needs_approval=self._would_wait)
-        self._catalogue = catalogue
+        self._catalogue = self._passes_on = catalogue
         self._never_strict = True  # Strict mode would reshape `arguments`, unlike the schemas that a search shows.
 
     def with_options(self, **options: Unpack[ToolOptions]) -> Self:

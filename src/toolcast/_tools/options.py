@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, TypedDict
@@ -47,6 +48,13 @@ class Options:
         return replace(self, **changes) if changes else self
 
 
+def _are_middleware(given: Any) -> bool:
+    try:
+        return isinstance(given, list | tuple) and all(inspect.signature(each).bind(1, 2, 3) for each in given)
+    except (TypeError, ValueError):
+        return False
+
+
 _RULES: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "timeout": ("seconds above 0, or None", lambda v: v is None or (type(v) in (int, float) and v > 0)),
     "retries": ("a whole number, 0 or more", lambda v: type(v) is int and v >= 0),
@@ -55,7 +63,7 @@ _RULES: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "expose_errors": ("True or False", lambda v: isinstance(v, bool)),
     "max_result_chars": ("a whole number above 0, or None", lambda v: v is None or (type(v) is int and v > 0)),
     "output_schema": ("a JSON Schema, or None", lambda v: v is None or isinstance(v, Mapping)),
-    "middleware": ("a list of async functions", lambda v: isinstance(v, list | tuple) and all(map(callable, v))),
+    "middleware": ("a list of functions that take (call, context, proceed)", _are_middleware),
     "annotations": ("a mapping", lambda v: isinstance(v, Mapping)),
 }
 DEFAULT_OPTIONS = Options()

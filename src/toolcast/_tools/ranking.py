@@ -6,6 +6,7 @@ import re
 import sqlite3
 import threading
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
 from toolcast._schema.keywords import everything
@@ -26,6 +27,9 @@ _FUNCTION_WORDS = frozenset(
     """.split()  # noqa: SIM905
 )
 _MOST_TERMS = 64
+# Scoring costs by the match. Past this many, a long query does without its commonest words, which weigh least.
+_MOST_MATCHES = 2000
+_FEWEST_TERMS = 6
 
 
 class TextIndex:
@@ -53,12 +57,21 @@ class TextIndex:
         if not terms:
             return []
         # Each term is quoted, so nothing in a query is taken for the index's own syntax.
-        match = " OR ".join(f'"{term}"' for term in terms[:_MOST_TERMS])
+        quoted = [f'"{term}"' for term in terms[:_MOST_TERMS]]
         with self._lock:
+            match = " OR ".join(quoted if len(quoted) <= _FEWEST_TERMS else self._rarest(quoted))
             rows = self._index.execute(
                 "SELECT rowid FROM t WHERE t MATCH ? ORDER BY bm25(t, 2.0, 1.0), rowid LIMIT ?", (match, limit)
             ).fetchall()
         return [self._tools[row] for (row,) in rows]
+
+    def _rarest(self, terms: list[str]) -> list[str]:
+        count = "SELECT count(*) FROM t WHERE t MATCH ?"
+        found = sorted(
+            (matches, term) for term in terms if (matches := self._index.execute(count, (term,)).fetchone()[0])
+        )
+        within = sum(total <= _MOST_MATCHES for total in accumulate(matches for matches, _ in found))
+        return [term for _, term in found[: max(within, _FEWEST_TERMS)]] or terms
 
 
 def _name_words(name: str) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import inspect
 import logging
 from collections.abc import Awaitable, Callable, Sequence
 from copy import copy
@@ -75,6 +76,8 @@ class Runner:
             return await self._answer_as_decided(call, decision)
         tool = self.tools._find(call.name)
         if tool is None:
+            if route := next((each for each in self.tools if call.name in each._passes_on), None):
+                return failure(call, f"{call.name} cannot be called directly. Call {route.name} with its name.")
             known = suggest(str(call.name), [tool.name for tool in self.tools])
             return failure(call, call.error or f"There is no tool named {quote(call.name)}. {known}")
         return await self._answer(tool, call, approved=decision is not None)
@@ -154,7 +157,10 @@ class Runner:
         self, middleware: Callable[..., Any], proceed: Any, tool: Tool[..., Any], original: ToolCall, call: ToolCall
     ) -> ToolResult:
         try:
-            return _result(tool, original, await middleware(call, self._context(original), proceed))
+            returned = middleware(call, self._context(original), proceed)
+            while inspect.isawaitable(returned):  # `return proceed(call)` means the same with or without `await`.
+                returned = await returned
+            return _result(tool, original, returned)
         except BaseException as error:
             return _crash(tool, original, error)
 

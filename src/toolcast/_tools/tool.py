@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from copy import copy, deepcopy
 from types import MethodType
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, Unpack, overload
@@ -59,6 +59,7 @@ class Tool(Generic[P, R]):
         self._alias: str | None = None  # The name at its source, where that is not legal.
         self._remembers_calls = False  # Given a call again, it gives the first outcome rather than run twice.
         self._never_strict = False
+        self._passes_on: Container[str] = ()  # The names of tools that are reached through this one.
         code = getattr(handler, "__code__", None)
         self._source = f"{code.co_filename}:{code.co_firstlineno}" if code else "a declaration"
         self._change_options(options)
