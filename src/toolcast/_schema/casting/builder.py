@@ -90,7 +90,8 @@ class Builder:
         if shape.members is not None or shape.kind not in ("object", "array"):
             return self.teller.describe(scalar(self, shape), said)
         limit = self._reach.depth
-        if limit is None and where.depth > DEEPEST:
+        # A chain of definitions is built one inside the other, though it is written flat.
+        if limit is None and where.depth > (DEEPEST if self.dialect.references == "none" else 2 * DEEPEST):
             raise TooBig
         if limit is not None and where.depth >= limit:
             return self.teller.describe(cut(self, shape, "the schema would be too large"), said)

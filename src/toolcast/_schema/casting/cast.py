@@ -26,6 +26,7 @@ from toolcast._schema.parameters import Parameters
 from toolcast._schema.parsing import checked
 from toolcast._schema.problems import Problem, Problems
 from toolcast._schema.repairing import exact_integers
+from toolcast._schema.rewording import as_shown
 from toolcast._schema.schema import Schema, wrap_standard
 from toolcast._schema.values import clone, compact
 
@@ -100,7 +101,7 @@ class SchemaCast:
         """In the names and shapes that the model was shown."""
         if self._conversion is not UNCHANGED and not self._shown.is_valid(wire):
             return explain(self._shown, wire)
-        return [Problem(self._conversion.locate(path, wire), what) for path, what in explain(self._source, value)]
+        return as_shown(explain(self._source, value), self._conversion.locate, wire)
 
     def __repr__(self) -> str:
         return f"<SchemaCast for {self._dialect.name}, {len(self.notes)} notes>"
@@ -147,7 +148,7 @@ def _finished(source: Schema, builder: Builder, piece: Piece, text: str, notes: 
     # Choices check their branches against the definitions as built, which the next passes only loosen.
     builder.wire = wrap_standard({key: wire[key] for key in DEFINITIONS if key in wire})
     if builder.shapes.may_override:
-        wire = tell_leftovers(wire, text, teller)
+        wire, text = tell_leftovers(wire, text, teller)
     if finishing.over_limit(wire, dialect):
         wire = clone(wire)
         finishing.hoist_deep_objects(wire, builder.container, dialect.most_levels or DEEPEST)

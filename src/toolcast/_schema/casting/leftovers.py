@@ -5,10 +5,10 @@ Merging an `allOf` drops the enum members, properties and branches that its othe
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-from toolcast._schema.casting.telling import Teller, says_nothing
+from toolcast._schema.casting.telling import Teller, joined, says_nothing
 from toolcast._schema.keywords import BOUNDS, COUNTS, KIND_OF_KEYWORD, Node, Subschema, children, everything, types_of
 from toolcast._schema.schema import Schema
 from toolcast._schema.values import clone, compact
@@ -20,35 +20,44 @@ _LIMITS = BOUNDS | COUNTS | {"pattern", "default"}
 _DEEPEST = 24
 
 
-def tell_leftovers(wire: Node, root_text: str, teller: Teller) -> Node:
-    """The wire, or a copy with each leftover in the description of the nearest property."""
-    sent = _Sent(wire, root_text)
-    leftovers: dict[str, tuple[tuple[str, ...], str]] = {}
+def tell_leftovers(wire: Node, root_text: str, teller: Teller) -> tuple[Node, str]:
+    """A copy of the wire with each leftover in the description of the nearest property, and the root's text."""
+    sent, beside = _Sent(_words(wire)), _Sent([root_text])
+    wholes = {id(node) for node in (teller.schema.root, *teller.schema.targets.values())}
+    leftovers: dict[str, tuple[tuple[str, ...], str, str]] = {}
     for node, path in _reachable(teller.schema):
         for keyword, fact, words in _statements(node):
-            if not sent.has(fact):
-                leftovers.setdefault(fact, (path, words))
+            if sent.has(fact):
+                continue
+            if not beside.has(fact):
+                leftovers.setdefault(fact, (path, "Does not apply here", words))
                 teller.note([node], "said not to apply", "another rule overrides it, or it has no effect", keyword)
+            elif path or id(node) not in wholes:  # Only what is about the whole call is left to the root's text.
+                leftovers.setdefault(fact, (path, "In some cases", words))
     if not leftovers:
-        return wire
+        return wire, root_text
     wire = clone(wire)
-    places: dict[int, tuple[Node, list[str]]] = {}
-    for path, words in leftovers.values():
+    sentences: dict[tuple[int, str], tuple[Node | None, list[str]]] = {}
+    for path, opening, words in leftovers.values():
         place = _nearest(wire, path, teller)
-        places.setdefault(id(place), (place, []))[1].append(words)
-    for place, told in places.values():
-        described = teller.append(dict(place), f"Does not apply here: {', '.join(told)}.")
-        place.clear()
-        place.update(described)
-    return wire
+        sentences.setdefault((id(place), opening), (place, []))[1].append(words)
+    for (_, opening), (place, told) in sentences.items():
+        sentence = f"{opening}: {', '.join(told)}."
+        if place is None:
+            root_text = joined([root_text, sentence])
+        else:
+            described = teller.append(dict(place), sentence)
+            place.clear()
+            place.update(described)
+    return wire, root_text
 
 
 class _Sent:
-    """All the text of a cast."""
+    """Text that the model gets."""
 
-    def __init__(self, wire: Node, root_text: str) -> None:
-        self._words = dict.fromkeys(_words(wire))
-        self._text = "\n".join([root_text, *self._words])
+    def __init__(self, words: Iterable[str]) -> None:
+        self._words = dict.fromkeys(words)
+        self._text = "\n".join(self._words)
         self._position = 0
 
     def has(self, fact: str) -> bool:
@@ -87,7 +96,9 @@ def _reachable(schema: Schema) -> Iterator[tuple[Node, tuple[str, ...]]]:
         if isinstance(node, dict) and id(node) not in seen:
             seen.add(id(node))
             yield node, path
-            below = [(child, path) for keyword, child in children(node, _SAME_PROPERTY) if _applies(keyword, node)]
+            below: list[tuple[Subschema, tuple[str, ...]]] = [
+                (child, path) for keyword, child in children(node, _SAME_PROPERTY) if _applies(keyword, node)
+            ]
             if "properties" in node and _applies("properties", node):
                 below += [(child, (*path, name)[:_DEEPEST]) for name, child in node["properties"].items()]
             if "$ref" in node:
@@ -112,7 +123,7 @@ def _statements(node: Node) -> Iterator[tuple[str, str, str]]:
                 yield keyword, str(held), f"{keyword} {compact(held)}"
 
 
-def _nearest(wire: Node, path: tuple[str, ...], teller: Teller) -> Node:
+def _nearest(wire: Node, path: tuple[str, ...], teller: Teller) -> Node | None:
     """The end of as much of the path as the wire has. Where the root takes no text, its first property stands in."""
     node = wire
     for name in path:
@@ -120,5 +131,5 @@ def _nearest(wire: Node, path: tuple[str, ...], teller: Teller) -> Node:
             break
         node = node["properties"][name]
     if node is wire and teller.dialect.root_keywords:
-        return next(iter(wire["properties"].values()), wire)
+        return next(iter(wire["properties"].values()), None)
     return node

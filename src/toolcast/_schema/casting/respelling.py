@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 from toolcast._schema.casting.dialects import Dialect
 from toolcast._schema.casting.rules import is_anchored
@@ -53,7 +54,7 @@ def spell_booleans(node: Node, dialect: Dialect) -> Done:
         return None
     spelled = False
     for keyword in HOLDERS.intersection(node) - {"additionalProperties"}:
-        holder = node if keyword in HOLD_ONE else node[keyword]
+        holder: Any = node if keyword in HOLD_ONE else node[keyword]
         for key in [keyword] if keyword in HOLD_ONE else holder if keyword in HOLD_MAP else range(len(holder)):
             if isinstance(holder[key], bool):
                 holder[key] = _spelled(holder[key])

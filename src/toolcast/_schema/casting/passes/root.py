@@ -9,7 +9,6 @@ from toolcast._schema.casting.passes.boxes import box
 from toolcast._schema.casting.passes.objects import an_object
 from toolcast._schema.casting.piece import Piece, Where
 from toolcast._schema.casting.shapes import Place
-from toolcast._schema.keywords import Node
 
 if TYPE_CHECKING:
     from toolcast._schema.casting.builder import Builder
@@ -32,18 +31,4 @@ def root(builder: Builder) -> tuple[Piece, str]:
     builder.teller.note(place.musts, "its text joins the tool's description", "description is not taken at the root")
     schema = dict(piece.schema)
     text = schema.pop("description")
-    parts = builder.schema.alongside(place.musts)[1:]
-    _describe_members(builder, schema, [part for part in parts if id(part) not in builder.references])
     return piece.with_schema(schema), text
-
-
-def _describe_members(builder: Builder, schema: Node, parts: list[Node]) -> None:
-    """A part's description also goes on the first member that it is about, so that the schema keeps it."""
-    properties = schema["properties"] = dict(schema["properties"])
-    for part in parts:
-        about = [
-            name for name in (*part.get("properties", ()), *part.get("required", ()), *properties) if name in properties
-        ]
-        if about and part.get("description"):
-            told = [f"Part of: {part['description']}"]
-            properties[about[0]] = builder.teller.describe(Piece(properties[about[0]]), told=told).schema

@@ -1,0 +1,46 @@
+"""The laws on real tools and on the JSON Schema test suite, as the shared judge measures them."""
+
+import runpy
+from functools import lru_cache
+
+import pytest
+from support import shared
+
+from toolcast import cast_schema
+from toolcast._schema.casting.dialects import DIALECTS
+
+pytestmark = pytest.mark.conformance
+
+JUDGED = [name for name in DIALECTS if name not in ("mcp", "llamacpp")]
+NEED_TYPES = ("openai-strict", "anthropic-strict", "gemini-openapi", "portable")
+LARGEST_MEDIAN_GROWTH = 1.2
+
+
+def floors(corpus, dialect):
+    laws = dict.fromkeys(("accepted", "complete", "sound", "plain"), 100)
+    if corpus == "suite":
+        return laws | {"told": 99.5, "native": 55 if dialect in NEED_TYPES else 85}
+    return laws | {
+        "told": 99.9,
+        "native": 98.5 if dialect == "portable" else 99.5,
+        "enforced": 97 if dialect in ("portable", "ollama", "gemini-openapi") else 99,
+    }
+
+
+@lru_cache(maxsize=1)
+def rows(corpus):
+    return shared.rows(f"corpus/{corpus}.jsonl")
+
+
+@pytest.mark.parametrize("dialect", JUDGED)
+@pytest.mark.parametrize("corpus", ["suite", "bfcl", "mcp"])
+def test_the_laws_hold(corpus, dialect, monkeypatch):
+    monkeypatch.syspath_prepend(shared.shared("conformance"))
+    measure = runpy.run_path(str(shared.shared("conformance/laws.py")))["measure"]
+    scores, failures = measure(rows(corpus), dialect, cast_schema)
+    print(corpus, dialect, {law: round(score, 2) for law, score in scores.items()})
+    short = {
+        law: (scores[law], failures[law][:5]) for law, floor in floors(corpus, dialect).items() if scores[law] < floor
+    }
+    assert short == {}
+    assert corpus == "suite" or scores["size"] <= LARGEST_MEDIAN_GROWTH

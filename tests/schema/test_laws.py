@@ -1,0 +1,184 @@
+"""The five laws of a cast, on generated schemas in every dialect."""
+
+import copy
+import json
+import os
+import re
+import runpy
+import subprocess
+import sys
+from functools import cache
+from pathlib import Path
+
+import jsonschema_rs
+import pytest
+from support import shared
+
+from schema.instances import JUNK, at_pointer, instances, validator
+from schema.schemas import generated
+from toolcast import InvalidArguments, cast_schema
+from toolcast._schema.casting.dialects import DIALECTS
+from toolcast._schema.casting.finishing import as_standard
+from toolcast._schema.keywords import everything
+
+SCHEMAS_A_DIALECT = 40
+# What llama.cpp's grammar compiler honours, or can ignore without harm.
+LLAMACPP_KEYWORDS = {"type", "properties", "required", "additionalProperties", "items", "anyOf", "enum", "const"}
+LLAMACPP_KEYWORDS |= {"minLength", "maxLength", "minItems", "maxItems", "pattern", "format"}
+LLAMACPP_KEYWORDS |= {"title", "description", "default", "examples"}
+BOUNDS = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"}
+
+every_dialect = pytest.mark.parametrize("dialect", DIALECTS)
+
+
+@cache
+def samples(dialect):
+    """Each dialect gets schemas of its own, so that the same time covers more of them."""
+    first = list(DIALECTS).index(dialect) * SCHEMAS_A_DIALECT
+    found = []
+    for seed in range(first, first + SCHEMAS_A_DIALECT):
+        schema = generated(seed)
+        valid, invalid = instances(schema, seed, tries=8)
+        # A root that admits objects among other things without naming its type is taken for a call's arguments.
+        valid = [value for value in valid if "type" in schema or isinstance(value, dict)]
+        found.append((seed, schema, cast_schema(schema, dialect), valid, invalid))
+    assert sum(len(sample[3]) for sample in found) > SCHEMAS_A_DIALECT
+    return found
+
+
+def without_nulls(value):
+    if isinstance(value, dict):
+        return {key: without_nulls(member) for key, member in value.items() if member is not None}
+    return [without_nulls(item) for item in value] if isinstance(value, list) else value
+
+
+def spelled(value):
+    """Unlike `==`, this tells true from 1."""
+    return json.dumps(value, sort_keys=True)
+
+
+@pytest.mark.parametrize("dialect", [name for name in DIALECTS if name not in ("mcp", "llamacpp")])
+def test_accepted(dialect):
+    violations = runpy.run_path(str(shared.shared("conformance/rules.py")))["violations"]
+    for seed, _, cast, _, _ in samples(dialect):
+        assert violations(cast.schema, dialect) == [], seed
+
+
+def test_accepted_by_mcp_which_asks_only_for_an_object():
+    for seed, schema, cast, valid, _ in samples("mcp"):
+        jsonschema_rs.Draft202012Validator(cast.schema, offline=True)
+        assert cast.schema["type"] == "object", seed
+        if schema.get("type") == "object":
+            assert [cast.encode(value) for value in valid] == valid, seed
+            assert cast.notes == [], seed
+
+
+def test_accepted_by_llamacpp():
+    for seed, _, cast, _, _ in samples("llamacpp"):
+        jsonschema_rs.Draft202012Validator(cast.schema, offline=True)
+        assert cast.schema["type"] == "object", seed
+        for node in everything(cast.schema):
+            assert node.keys() <= LLAMACPP_KEYWORDS | (BOUNDS if node.get("type") == "integer" else set()), seed
+            assert set(node.get("required", ())) <= set(node.get("properties", ())), seed
+            assert "anyOf" not in node or node.keys().isdisjoint({"type", "properties", "items", "enum"}), seed
+            assert re.fullmatch(r"\^(?!.*\(\?).*\$", node.get("pattern", "^$")), seed
+            if node.get("type") == "object" and node is not cast.schema:
+                assert node.get("properties") or "additionalProperties" in node, seed
+
+
+@every_dialect
+def test_complete(dialect):
+    for seed, schema, cast, valid, _ in samples(dialect):
+        shown = validator(as_standard(cast.schema))
+        absent_may_equal_null = '"default": null' in json.dumps(schema)
+        for value in valid:
+            wire = json.loads(json.dumps(cast.encode(value)))
+            assert shown.is_valid(wire), (seed, value)
+            pair = [cast.decode(wire), value]
+            back, sent = without_nulls(pair) if absent_may_equal_null else pair
+            assert spelled(back) == spelled(sent), seed
+
+
+@every_dialect
+def test_sound(dialect):
+    refused = 0
+    for seed, schema, cast, valid, invalid in samples(dialect):
+        is_valid = validator(schema).is_valid
+        wires = [*JUNK, *invalid, *map(cast.encode, invalid)]
+        for wire in map(cast.encode, valid[:1]):
+            wires += [wire | {key: junk} for key in wire for junk in JUNK]
+        for wire in wires:
+            try:
+                assert is_valid(cast.decode(wire)), (seed, wire)
+            except InvalidArguments:
+                refused += 1
+    assert refused > SCHEMAS_A_DIALECT
+
+
+@every_dialect
+def test_told(dialect):
+    facts = shared_facts()
+    for seed, schema, cast, _, _ in samples(dialect):
+        text = json.dumps(cast.schema)
+        for fact in facts(schema):
+            once = json.dumps(fact)[1:-1]
+            assert once in text or json.dumps(json.dumps(fact, ensure_ascii=False)[1:-1])[1:-1] in text, (seed, fact)
+
+
+def shared_facts():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(shared.shared("conformance"))
+        return runpy.run_path(str(shared.shared("conformance/laws.py")))["facts"]
+
+
+@every_dialect
+def test_a_change_has_notes_that_point_into_the_source(dialect):
+    for seed, schema, cast, valid, _ in samples(dialect):
+        assert cast.notes or all(cast.encode(value) == value for value in valid), seed
+        for note in cast.notes:
+            at_pointer(schema, note.pointer)
+            assert note.action, seed
+            assert note.reason, seed
+
+
+@every_dialect
+def test_plain(dialect):
+    for seed, schema, cast, valid, _ in samples(dialect):
+        before = copy.deepcopy(valid)
+        for value in valid:
+            cast.decode(cast.encode(value))
+        assert valid == before, seed
+        assert spelled(schema) == spelled(generated(seed)), seed
+        kept = [name for name in cast.schema.get("properties", ()) if name in schema.get("properties", ())]
+        assert kept == [name for name in schema.get("properties", ()) if name in kept], seed
+
+
+@every_dialect
+def test_a_cast_schema_needs_no_further_conversion(dialect):
+    for seed, _, cast, valid, _ in samples(dialect)[:15]:
+        again = cast_schema(cast.schema, dialect)
+        for wire in map(cast.encode, valid):
+            assert again.encode(wire) == wire, seed
+
+
+def test_a_cast_is_the_same_in_every_process():
+    program = f"""
+import json
+from schema.schemas import generated
+from toolcast import cast_schema
+for seed, dialect in enumerate({list(DIALECTS)} * 8):
+    cast = cast_schema(generated(seed), dialect)
+    print(json.dumps([cast.schema, cast.description, [str(note) for note in cast.notes]]))
+"""
+    first, second = (
+        subprocess.run(
+            [sys.executable, "-c", program],
+            cwd=Path(__file__).parents[1],
+            env=os.environ | {"PYTHONHASHSEED": hash_seed},
+            capture_output=True,
+            check=True,
+        ).stdout.splitlines()
+        for hash_seed in ("1", "2")
+    )
+    assert len(first) == 8 * len(DIALECTS)
+    assert first == second
