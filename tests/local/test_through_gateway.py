@@ -74,8 +74,8 @@ async def test_a_call_that_is_cut_off_is_not_run(gateway):
     [
         ("What is the temperature in Oslo?", "auto", 1),
         ("What is the temperature in Oslo?", "none", 0),
-        ("Thank you, goodbye!", "auto", 0),
-        ("Thank you, goodbye!", "required", 1),
+        ("Hello!", "auto", 0),
+        ("Hello!", "required", 1),
     ],
 )
 async def test_tool_choice(gateway, question, choice, called):

@@ -123,9 +123,10 @@ async def test_a_call_that_is_cut_off_is_not_run(server, gateway, provider, stre
         run = stream.run
     else:
         run = await gateway.run(**options, max_steps=1)
-    print(run.stop_reason, run.messages)
+    _, _, result = run.messages
     assert run.usage.output_tokens == 14
-    assert all(entry.is_error for entry in run.messages if isinstance(entry, ToolResult))
+    assert result.is_error
+    assert "cut off" in result.text
 
 
 @every_provider
