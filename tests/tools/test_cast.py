@@ -239,6 +239,17 @@ ENTRIES = [{"key": "bolts", "value": 1}, {"key": "nuts", "value": -1}]
         (restock, {"shelf": "A", "counts": [], "size": "3"}, 'size: expected one of ["1", "2"]'),
         (restock, {"shelf": "A", "counts": [], "sise": "1"}, 'sise: unknown argument. Did you mean "size"?'),
         (raw("t", {"page[size]": TEXT}, required=["page[size]"]), {}, "page_size: required but missing"),
+        (raw("t", {"a[x]": TEXT}, additionalProperties=False), {"a_z": "1"}, 'Did you mean "a_x"?'),
+        (
+            raw("t", {"a[x]": TEXT, "b[y]": TEXT}, dependentRequired={"a[x]": ["b[y]"]}),
+            {"a_x": "1"},
+            'b_y: required when "a_x" is given',
+        ),
+        (
+            raw("t", {"all": {"type": "array", "uniqueItems": True, "items": {"properties": {"a[x]": TEXT}}}}),
+            {"all": [{"a_x": "1"}] * 2},
+            'got the array [{"a_x": "1"}, {"a_x": "1"}]',
+        ),
         (raw("t", {"pair": PAIR}), {"pair": {"item1": "x", "item2": 3}}, "pair.item2: expected a multiple of 2"),
         (
             create_tool(name="t", description="Ships.", schema=Parcel, fn=repr),

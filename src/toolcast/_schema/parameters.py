@@ -11,6 +11,7 @@ from toolcast._schema.parsing import read_arguments
 from toolcast._schema.problems import Problem, Problems, quote, suggest
 from toolcast._schema.reading.reader import read_schema, snapshot
 from toolcast._schema.repairing import exact_integers, repair
+from toolcast._schema.rewording import as_shown
 from toolcast._schema.schema import Schema
 from toolcast._schema.values import clone
 
@@ -66,7 +67,7 @@ class Parameters:
             shown = cast._shown
             problems = _unknown_names(shown, wire) if closed else []
             problems += [] if shown.is_valid(wire) else explain(shown, wire)
-            located = [Problem(cast._conversion.locate(path, wire), what) for path, what in error.problems]
+            located = as_shown(error.problems, cast._conversion.locate, wire)
             raise Problems(list({problem.path: problem for problem in problems}.values()) or located) from None
 
     def _settle(self, value: Any, closed: bool) -> Any:
