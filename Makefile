@@ -2,8 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 EXTRAS := bedrock,local,mcp,otel,temporal,vertex
 QUESTION := Convert 26.2 miles to kilometers, and count the days from 2024-01-15 to 2024-03-01.
+CORPUS ?= ../shared/corpus
 
-.PHONY: demo test lint
+.PHONY: demo test lint bench
 
 demo: .venv/product
 	$(BIN)/toolcast run examples/tools.py "$(QUESTION)"
@@ -17,6 +18,10 @@ lint: .venv/checks
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+bench: .venv-bench/peers
+	.venv-bench/bin/python -m benchmarks.compare --corpus $(CORPUS) $(BENCH)
+	.venv-bench/bin/python -m benchmarks.growth
+
 .venv/product: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable ".[local]"
@@ -25,4 +30,10 @@ lint: .venv/checks
 .venv/checks: .venv/product
 	$(BIN)/pip install --quiet "pip>=25.1"
 	$(BIN)/pip install --quiet --editable ".[$(EXTRAS)]" --group test --group lint
+	touch $@
+
+.venv-bench/peers: pyproject.toml
+	$(PYTHON) -m venv .venv-bench
+	.venv-bench/bin/pip install --quiet "pip>=25.1"
+	.venv-bench/bin/pip install --quiet --editable . --group bench
 	touch $@

@@ -39,7 +39,8 @@ WORKS = {
 
 def measure(work, library, url, corpus):
     command = [sys.executable, "-W", "ignore", "-m", "benchmarks.works", work, library, url, corpus]
-    return float(subprocess.run(command, env=os.environ | NO_OUTBOUND_CALLS, stdout=subprocess.PIPE, check=True).stdout)
+    environment = os.environ | NO_OUTBOUND_CALLS | {"PYTHONDONTWRITEBYTECODE": ""}  # As installed, with bytecode.
+    return float(subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True).stdout)
 
 
 def spelt(seconds):
