@@ -141,7 +141,7 @@ async def test_a_refusal_carries_the_servers_message(server, gateway, provider):
 async def test_a_named_choice_is_obeyed_although_the_server_reads_none(server, gateway):
     reply = await gateway.complete_chat(
         model=granite(server, "llamacpp"),
-        messages="What is the temperature in Oslo?",
+        messages="How are things in Oslo?",  # Left to choose, the model asks for the temperature.
         tools=[get_temperature, get_time],
         tool_choice="get_time",
     )
