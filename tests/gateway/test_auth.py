@@ -6,7 +6,7 @@ import importlib
 import pytest
 from support.asking import ask, error_of, request_of
 from support.server import Answer, Server
-from support.wires import KEY, answer, model_at
+from support.wires import KEY, SPECS, answer, model_at, with_opaque_state
 
 from toolcast import DefinitionError, Model
 
@@ -146,3 +146,12 @@ async def test_azure_asks_for_a_token_at_each_attempt(wrap):
 async def test_azure_says_what_it_lacks(options, words):
     with pytest.raises(DefinitionError, match=words):
         await request_of(Model("azure:m", **options))
+
+
+@pytest.mark.parametrize("provider", ["openai", "anthropic"])
+async def test_a_compatible_servers_opaque_state_does_not_reach_the_real_api(provider):
+    with Server(with_opaque_state(provider, answer(provider, "Hello"), "opaque-state")) as server:
+        messages = ["Hi", (await ask(model_at(server, provider))).message, "And?"]
+        await ask(model_at(server, provider), messages=messages)
+    assert b"opaque-state" in server.asked[1].content
+    assert b"opaque-state" not in (await request_of(Model(SPECS[provider], api_key=KEY), messages=messages)).content

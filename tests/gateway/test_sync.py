@@ -86,17 +86,17 @@ def test_handlers_of_both_kinds_may_call_twins():
 
 
 async def test_one_gateway_serves_many_tasks_at_once():
-    everyone = threading.Barrier(4, timeout=60)
+    everyone = threading.Barrier(20, timeout=60)
 
     def echo(asked):
         everyone.wait()
         return chat_reply(asked.json["messages"][0]["content"] + asked.headers["authorization"][-1])
 
     with Server(echo) as server:
-        models = [Model("openai-chat:m", base_url=server.url, api_key=key) for key in "abcd"]
-        async with Gateway(max_retries=0) as gateway:
+        models = [Model("openai-chat:m", base_url=server.url, api_key=key) for key in "abcd" * 5]
+        async with Gateway() as gateway:
             replies = await asyncio.gather(*(gateway.run(model=m, messages=str(i)) for i, m in enumerate(models)))
-    assert [reply.text for reply in replies] == ["0a", "1b", "2c", "3d"]
+    assert [reply.text for reply in replies] == [f"{number}{key}" for number, key in enumerate("abcd" * 5)]
 
 
 ONE_LOOP_AFTER_ANOTHER = """

@@ -30,7 +30,7 @@ async def error_of(model, **options):
     return caught.value
 
 
-async def request_of(model):
+async def request_of(model, **options):
     """The request that the model would be sent, with no socket opened."""
     requests = []
 
@@ -39,6 +39,6 @@ async def request_of(model):
         return httpx2.Response(400)
 
     async with httpx2.AsyncClient(transport=httpx2.MockTransport(refuse)) as client:
-        await error_of(model, gateway=Gateway(http_client=client))
+        await error_of(model, gateway=Gateway(http_client=client), **options)
     (request,) = requests
     return request

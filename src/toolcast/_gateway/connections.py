@@ -1,19 +1,21 @@
-"""The HTTP clients of a gateway. A client belongs to one event loop, so there is one for each."""
+"""The HTTP clients of a gateway. A client belongs to one event loop, so each loop has its own."""
 
 from __future__ import annotations
 
 import asyncio
 import threading
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from pkgutil import resolve_name
+from typing import Any
 
 import httpx2
 
 from toolcast._errors import DefinitionError
 
-_LIMITS = httpx2.Limits(max_connections=1000, max_keepalive_connections=100)
-
-_Held = tuple[httpx2.AsyncClient, AsyncGenerator[None, None]]
+_MOST_AT_ONCE = 1000
+_SEATS = 16
+_LIMITS = httpx2.Limits(max_connections=None, max_keepalive_connections=_SEATS)
 
 
 class Connections:
@@ -22,39 +24,62 @@ class Connections:
             kind = f"{type(given).__module__}.{type(given).__name__}"
             raise DefinitionError(f"http_client takes an httpx2.AsyncClient, also for the _sync methods, not a {kind}")
         self._given = given
-        self._timeout = httpx2.Timeout(timeout, connect=min(timeout or 10, 10), pool=None)
-        self._clients: dict[tuple[asyncio.AbstractEventLoop, str | None], _Held] = {}
+        self._timeout = httpx2.Timeout(timeout, connect=min(timeout or 10, 10))
+        self._fleets: dict[tuple[asyncio.AbstractEventLoop, str | None], _Fleet] = {}
         self._lock = threading.Lock()
 
-    async def client(self, transport: str | None) -> httpx2.AsyncClient:
-        """`transport` names the factory of an in-process one, as `module:function`."""
+    def client(self, transport: str | None) -> AbstractAsyncContextManager[httpx2.AsyncClient]:
+        """For one request. `transport` names the factory of an in-process one, as `module:function`."""
         if self._given is not None and transport is None:
-            return self._given
+            return nullcontext(self._given)
         key = (asyncio.get_running_loop(), transport)
-        if held := self._clients.get(key):
-            return held[0]
-        client = httpx2.AsyncClient(
-            transport=resolve_name(transport)() if transport else None,
-            timeout=self._timeout,
-            limits=_LIMITS,
-            trust_env=transport is None,
-        )
-        closer = _closed_with_its_loop(client)
-        await anext(closer)
-        with self._lock:
-            still_open = {key: held for key, held in self._clients.items() if not key[0].is_closed()}
-            self._clients = still_open | {key: (client, closer)}
-        return client
+        if (fleet := self._fleets.get(key)) is None:
+            if transport:
+                fleet = _Fleet(timeout=self._timeout, transport=resolve_name(transport)(), trust_env=False)
+            else:
+                fleet = _Fleet(timeout=self._timeout, verify=httpx2.create_ssl_context(), limits=_LIMITS)
+            with self._lock:
+                self._fleets = {key: held for key, held in self._fleets.items() if not key[0].is_closed()}
+                self._fleets[key] = fleet
+        return fleet.seat()
 
     async def close(self) -> None:
         """Closes the clients made here. A client that was given stays its owner's to close."""
         with self._lock:
-            clients, self._clients = self._clients, {}
-        for (loop, _), (_, closer) in clients.items():
+            fleets, self._fleets = self._fleets, {}
+        for (loop, _), fleet in fleets.items():
             if loop is asyncio.get_running_loop():
-                await closer.aclose()
+                await fleet.close()
             elif loop.is_running():
-                asyncio.run_coroutine_threadsafe(_close(closer), loop)
+                asyncio.run_coroutine_threadsafe(fleet.close(), loop)
+
+
+class _Fleet:
+    """A client scans all its connections for each request, so each carries only a few requests at once."""
+
+    def __init__(self, **options: Any) -> None:
+        self._options = options
+        self._room = asyncio.Semaphore(_MOST_AT_ONCE)
+        self._free_seats: list[httpx2.AsyncClient] = []
+        self._closers: list[AsyncGenerator[None, None]] = []
+
+    @asynccontextmanager
+    async def seat(self) -> AsyncIterator[httpx2.AsyncClient]:
+        async with self._room:
+            if not self._free_seats:
+                client = httpx2.AsyncClient(**self._options)
+                self._closers.append(_closed_with_its_loop(client))
+                await anext(self._closers[-1])
+                self._free_seats += [client] * _SEATS
+            client = self._free_seats.pop()
+            try:
+                yield client
+            finally:
+                self._free_seats.append(client)
+
+    async def close(self) -> None:
+        for closer in self._closers:
+            await closer.aclose()
 
 
 async def _closed_with_its_loop(client: httpx2.AsyncClient) -> AsyncGenerator[None, None]:
@@ -63,7 +88,3 @@ async def _closed_with_its_loop(client: httpx2.AsyncClient) -> AsyncGenerator[No
         yield
     finally:
         await client.aclose()
-
-
-async def _close(closer: AsyncGenerator[None, None]) -> None:
-    await closer.aclose()

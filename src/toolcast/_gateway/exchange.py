@@ -6,7 +6,7 @@ import asyncio
 import logging
 import re
 from collections.abc import Mapping, Sequence
-from contextlib import aclosing
+from contextlib import aclosing, nullcontext
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
@@ -86,7 +86,7 @@ class _Exchange:
         origin, recover = model._origin, model._recover_text_calls
         arranged = Arrangement(self.history, model._provider, origin, offer.show, offer.digest)
         request = write_request(model, offer, arranged, settings, stream=announcer is not None)
-        content = encode_body(request.body)
+        content = encode_body(request.body, offer)
         attempt = 0
         while True:
             try:
@@ -124,10 +124,12 @@ class _Exchange:
         is_authorised = model._headers.keys() & {"authorization", model._provider.key_header}
         headers = {} if is_authorised else await model._access.headers(url, content)
         headers |= with_own_headers(model, request.headers)
-        client = model._client_for(self.offer, self.announcer is not None)
-        client = client or await self.asker.connections.client(model._provider.transport)
+        own = model._client_for(self.offer, self.announcer is not None)
         # A redirect is never followed, since the key would go with it.
-        async with client.stream("POST", url, content=content, headers=headers, follow_redirects=False) as response:
+        async with (
+            nullcontext(own) if own else self.asker.connections.client(model._provider.transport) as client,
+            client.stream("POST", url, content=content, headers=headers, follow_redirects=False) as response,
+        ):
             self.response = response
             async with aclosing(Body(response)) as body:
                 if response.is_success and self.announcer and await body.is_stream(codec.framing):

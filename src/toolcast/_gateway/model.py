@@ -72,8 +72,10 @@ class Model:
     def _origin(self) -> str:
         """Who may be given back the opaque state of this model's turns."""
         provider = self._provider
-        if provider.name == "openai-chat":  # It stands for any compatible server.
-            return f"{provider.name}@{urlsplit(self._access.url('')).hostname}"
+        if provider.name in ("openai-chat", "openai", "anthropic"):  # Other servers speak these formats too.
+            host = urlsplit(self._access.url("")).hostname
+            if provider.name == "openai-chat" or host != urlsplit(provider.base_url).hostname:
+                return f"{provider.name}@{host}"
         if provider.family:
             maker = re.search(provider.family, self.name)
             return f"{provider.name}/{maker[maker.lastindex or 0] if maker else self.name}"

@@ -6,13 +6,14 @@ import json
 import math
 from collections.abc import Mapping
 from typing import Any, Literal
+from weakref import WeakKeyDictionary
 
 import pydantic_core
 
 from toolcast._errors import DefinitionError
 from toolcast._gateway.model import Model
 from toolcast._providers.arranging import Arrangement
-from toolcast._providers.wire import Prompt, Request
+from toolcast._providers.wire import Json, Prompt, Request
 from toolcast._schema.problems import suggest
 from toolcast._tools.offer import Offer
 
@@ -26,6 +27,8 @@ _NOT_SETTINGS = {
     "extra_body": "pass its members as keyword arguments",
     "extra_headers": "use Model(..., headers=)",
 }
+
+_declarations: WeakKeyDictionary[Offer, tuple[list[Json], bytes]] = WeakKeyDictionary()
 
 
 def write_request(
@@ -67,13 +70,25 @@ def with_own_headers(model: Model, of_codec: Mapping[str, str]) -> dict[str, str
     return headers
 
 
-def encode_body(body: Any) -> bytes:
+def encode_body(body: Json, offer: Offer) -> bytes:
+    """The tools are most of a request and the same at every step, so they are encoded once."""
+    if offer not in _declarations:
+        declared = offer.provider.codec.declare(offer.wire_tools)
+        _declarations[offer] = declared, _encoded(declared)
+    declared, as_json = _declarations[offer]
+    members = (
+        b"%s:%s" % (_encoded(name), as_json if held == declared else _encoded(held)) for name, held in body.items()
+    )
+    return b"{%s}" % b",".join(members)
+
+
+def _encoded(value: Any) -> bytes:
     try:
-        return pydantic_core.to_json(body)
+        return pydantic_core.to_json(value)
     except pydantic_core.PydanticSerializationError:
         pass
     try:  # Half of a surrogate pair has no UTF-8 form.
-        return json.dumps(body, ensure_ascii=False).encode(errors="replace")
+        return json.dumps(value, ensure_ascii=False).encode(errors="replace")
     except (TypeError, ValueError) as error:
         raise DefinitionError(f"a setting is not JSON ({error}); check the keyword arguments") from None
 
