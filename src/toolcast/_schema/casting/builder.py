@@ -58,6 +58,8 @@ class Builder:
         self.wire: Schema | None = None
         self._misfits = misfits
         self._reach = reach
+        self._deepest = 0
+        self._met_recursion = False
         self._budget = budget
         self._steps_left = 4 * budget
         self._built: dict[Any, Piece] = {}
@@ -90,6 +92,7 @@ class Builder:
         if shape.members is not None or shape.kind not in ("object", "array"):
             return self.teller.describe(scalar(self, shape), said)
         limit = self._reach.depth
+        self._deepest = max(self._deepest, where.depth)
         # A chain of definitions is built one inside the other, though it is written flat.
         if limit is None and where.depth > (DEEPEST if self.dialect.references == "none" else 2 * DEEPEST):
             raise TooBig
@@ -102,6 +105,7 @@ class Builder:
         piece = self.shared(key, partial(self._container, shape, where, own), name=name)
         if piece is not None:
             return self.teller.describe(piece, [node for node in said if not any(node is mine for mine in own)])
+        self._met_recursion = True
         if where.laps < self._reach.laps:
             self.teller.note(shape.nodes, "recursion unrolled", "recursion is not supported")
             return self.shape(shape, where._replace(laps=where.laps + 1), said)
@@ -139,6 +143,10 @@ class Builder:
         if piece.size + self._defined_size > self._budget:
             raise TooBig
         return piece
+
+    def would_repeat(self, reach: Reach) -> bool:
+        """Whether an attempt with that reach would fail as this one did, since it cuts nothing that this one met."""
+        return not self._met_recursion and (reach.depth is None or reach.depth > self._deepest)
 
     def _new_name(self, wanted: str) -> str:
         name = unused(wanted, self._names)

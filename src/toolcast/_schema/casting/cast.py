@@ -122,7 +122,10 @@ def cast_parameters(parameters: Parameters, dialect: Dialect) -> SchemaCast:
     if not dialect.has_maps and (widened := with_ignored_siblings(source)) is not source:
         schema, misfits = widened, find_misfits(widened, dialect)
     budget = _BUDGET_AT_LEAST + _BUDGET_PER_NODE * len(schema.origins)
+    builder = None
     for reach in _REACHES:
+        if builder and builder.would_repeat(reach):
+            continue
         builder = Builder(
             schema, dialect, None if reach.depth else misfits or None, reach, budget, exact=parameters.exact
         )

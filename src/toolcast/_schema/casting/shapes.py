@@ -6,10 +6,11 @@ when a call is decoded. What the list leaves out is kept as `rules`, to be told 
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from toolcast._schema.keywords import CONSTRAINTS, KIND_OF_KEYWORD, Node, Subschema, types_of
+from toolcast._schema.keywords import ABOUT_KIND, CONSTRAINTS, KIND_OF_KEYWORD, Node, Subschema, types_of
 from toolcast._schema.schema import Schema
 from toolcast._schema.values import identity, kind_of
 
@@ -88,7 +89,7 @@ class Shapes:
         if isinstance(only, dict) and _LOGIC.isdisjoint(only):
             self.may_override = self.may_override or bool(place.hints) or _may_overrule_itself(only)
             nodes = () if OF_THE_VALUE.isdisjoint(only) else (only,)
-            return Alternatives(_by_kind(Shape(None, nodes, place.hints)), (only,), False)
+            return Alternatives(self._by_kind(Shape(None, nodes, place.hints)), (only,), False)
         self.may_override = self.may_override or bool(place.musts or place.hints)
         common = tuple(self.schema.alongside(place.musts, frozenset({"allOf"})))
         known = set(map(id, common))
@@ -98,13 +99,24 @@ class Shapes:
         for branch in self._conjunction(place.musts):
             exclusive = exclusive or any("oneOf" in node for node in branch.said)
             said = tuple(node for node in branch.said if id(node) not in known)
-            of_branch = _by_kind(replace(branch, hints=_distinct(branch.hints + place.hints), said=said))
+            of_branch = self._by_kind(replace(branch, hints=_distinct(branch.hints + place.hints), said=said))
             shapes += of_branch
             if not any(shape.kind == "object" for shape in of_branch):
                 stranded += [node for node in said if "properties" in node]
         if stranded:  # An object may not be closed to what a sibling branch lists, even one that no object fits.
             shapes = [replace(s, hints=_distinct((*s.hints, *stranded))) if s.kind == "object" else s for s in shapes]
         return Alternatives(shapes, common, exclusive)
+
+    def _by_kind(self, branch: Shape) -> list[Shape]:
+        """A hint about another type is dropped, or it would make two shapes of one."""
+        shapes = _of_each_kind(branch)
+        for shape in shapes:
+            if shape.hints and shape.kind in ("object", "array"):
+                about = ABOUT_KIND[shape.kind]
+                shape.hints = tuple(
+                    hint for hint in shape.hints if not all(map(about.isdisjoint, self.schema.alongside([hint])))
+                )
+        return shapes
 
     def _conjunction(self, musts: tuple[Subschema, ...]) -> list[Shape]:
         """Branches of no kind yet."""
@@ -119,12 +131,15 @@ class Shapes:
         outside = [node for node in nodes if "$ref" in node or any(node is must for must in musts)]
         named = all(OF_THE_VALUE.isdisjoint(node) and len(node.get("allOf", ())) < 2 for node in outside[:1])
         branches = [Shape(None, constraining, said=tuple(nodes), name=name if named else None)]
+        combinations = math.prod(len(node[key]) for node in nodes for key in ("anyOf", "oneOf") if key in node)
         for node in nodes:
             for keyword in ("not", "if", "dependentSchemas"):
                 if keyword in node:
                     branches = [_with_rule(branch, node, keyword) for branch in branches]
             for keyword in ("anyOf", "oneOf"):
-                if keyword in node:
+                if keyword in node and len(branches) > 1 and combinations > _MOST_COMBINATIONS:
+                    branches = [_with_rule(branch, node, keyword) for branch in branches]
+                elif keyword in node:
                     branches = self._times_union(branches, node, keyword)
         return branches
 
@@ -185,7 +200,7 @@ def _with_rule(branch: Shape, node: Node, keyword: str) -> Shape:
     return replace(branch, hints=(*branch.hints, *hints), rules=(*branch.rules, (node, keyword)))
 
 
-def _by_kind(branch: Shape) -> list[Shape]:
+def _of_each_kind(branch: Shape) -> list[Shape]:
     """One shape for each type that the branch admits."""
     kinds: list[str] | None = None
     members: list[Any] | None = None

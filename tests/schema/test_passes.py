@@ -1,0 +1,269 @@
+"""One example of each rewrite: the schema before and after, and a value on both sides."""
+
+import pytest
+
+from toolcast import DefinitionError, InvalidArguments, cast_schema
+
+STRING, INTEGER = {"type": "string"}, {"type": "integer"}
+STRING_OR_NULL = {"type": ["string", "null"]}
+
+
+def having(keywords=None, /, **properties):
+    """An object that requires all its properties."""
+    return {"type": "object", "properties": properties, "required": list(properties)} | (keywords or {})
+
+
+def offering(**properties):
+    return {"type": "object", "properties": properties}
+
+
+def entries(values, description):
+    return {"type": "array", "items": having(key=STRING, value=values), "description": description}
+
+
+CLOSED = {"additionalProperties": False}
+
+
+def check(dialect, *, before, after, value=None, wire=None):
+    cast = cast_schema(before, dialect)
+    assert cast.schema == after
+    assert bool(cast.notes) == (before != after)
+    if value is not None:
+        assert cast.encode(value) == (value if wire is None else wire)
+        assert cast.decode(cast.encode(value)) == value
+    return cast
+
+
+def test_what_fits_is_sent_untouched():
+    schema = offering(title=STRING | {"minLength": 2}, properties={"oneOf": [STRING, INTEGER]})
+    cast = check("anthropic", before=schema, after=schema)
+    value = {"title": "Dune"}
+    assert cast.encode(value) is value
+
+
+def test_optional_becomes_required_and_nullable():
+    check(
+        "openai-strict",
+        before=offering(city=STRING),
+        after=having(CLOSED, city=STRING_OR_NULL),
+        value={},
+        wire={"city": None},
+    )
+
+
+def test_optional_is_wrapped_where_null_already_means_something():
+    wrapper = having(CLOSED, value=STRING_OR_NULL) | {
+        "type": ["object", "null"],
+        "description": 'null to leave it out, {"value": ...} to set it.',
+    }
+    cast = check(
+        "openai-strict",
+        before=offering(nickname=STRING_OR_NULL),
+        after=having(CLOSED, nickname=wrapper),
+        value={"nickname": None},
+        wire={"nickname": {"value": None}},
+    )
+    assert cast.decode({"nickname": None}) == {}
+
+
+def test_null_becomes_a_flag():
+    check("gemini-openapi", before=having(note=STRING_OR_NULL), after=having(note=STRING | {"nullable": True}))
+
+
+def test_null_becomes_absence_where_there_is_no_null():
+    check(
+        "portable",
+        before=having(note=STRING_OR_NULL),
+        after=offering(note=STRING | {"description": "Leave out for null."}),
+        value={"note": None},
+        wire={},
+    )
+
+
+def test_a_map_becomes_entries():
+    cast = check(
+        "gemini-openapi",
+        before=having(stock={"type": "object", "additionalProperties": INTEGER}),
+        after=having(stock=entries(INTEGER, "A map, as entries.")),
+        value={"stock": {"nails": 40}},
+        wire={"stock": [{"key": "nails", "value": 40}]},
+    )
+    with pytest.raises(InvalidArguments, match="two entries have the key"):
+        cast.decode({"stock": [{"key": "nails", "value": 1}, {"key": "nails", "value": 2}]})
+
+
+def test_keys_that_are_not_listed_get_a_property():
+    check(
+        "gemini-openapi",
+        before=having({"additionalProperties": INTEGER}, name=STRING),
+        after=offering(name=STRING, other_keys=entries(INTEGER, "Any further keys, as entries."))
+        | {"required": ["name"]},
+        value={"name": "box", "width": 3},
+        wire={"name": "box", "other_keys": [{"key": "width", "value": 3}]},
+    )
+
+
+@pytest.mark.parametrize("schema", [{}, {"type": "object"}, offering()])
+def test_a_root_that_says_nothing_takes_no_arguments(schema):
+    assert cast_schema(schema, "openai-strict").schema == having(CLOSED)
+
+
+def test_a_described_root_without_properties_takes_any_keys():
+    cast = cast_schema({"type": "object", "description": "Any settings."}, "openai-strict")
+    assert cast.encode({"depth": 3}) == {"other_keys": [{"key": "depth", "value": 3}]}
+
+
+def test_a_tuple_becomes_an_object():
+    check(
+        "gemini-openapi",
+        before=having(pair={"type": "array", "prefixItems": [STRING, INTEGER], "minItems": 2, "maxItems": 2}),
+        after=having(pair=having({"description": "A tuple of 2."}, item1=STRING, item2=INTEGER)),
+        value={"pair": ["x", 1]},
+        wire={"pair": {"item1": "x", "item2": 1}},
+    )
+
+
+def test_enum_members_become_strings():
+    check(
+        "gemini-openapi",
+        before=having(level={"enum": [1, 2]}),
+        after=having(level=STRING | {"enum": ["1", "2"]}),
+        value={"level": 1},
+        wire={"level": "1"},
+    )
+
+
+def test_an_illegal_name_becomes_a_legal_one():
+    check(
+        "anthropic",
+        before=having(**{"$top": INTEGER}),
+        after=having(top=INTEGER | {"description": 'Stands for "$top".'}),
+        value={"$top": 5},
+        wire={"top": 5},
+    )
+
+
+def test_a_root_union_becomes_merged_properties():
+    circle, dot = having(CLOSED, kind={"const": "circle"}, radius=INTEGER), having(CLOSED, kind={"const": "dot"})
+    cast = check(
+        "anthropic",
+        before={"anyOf": [circle, dot]},
+        after=offering(kind=STRING | {"enum": ["circle", "dot"]}, radius=INTEGER)
+        | {"required": ["kind"], "description": 'One of these forms: {kind="circle", radius} or {kind="dot"}.'}
+        | CLOSED,
+        value={"kind": "dot"},
+    )
+    with pytest.raises(InvalidArguments):
+        cast.decode({"kind": "dot", "radius": 2})
+
+
+def test_merged_properties_keep_the_order_of_the_root():
+    only = [offering(**{name: {}}) | CLOSED for name in ("second", "first")]
+    cast = cast_schema(offering(first=STRING, second=STRING) | {"oneOf": only}, "anthropic")
+    assert list(cast.schema["properties"]) == ["first", "second"]
+
+
+def test_a_root_that_is_no_object_is_wrapped_in_one():
+    names = {"type": "array", "items": STRING}
+    check("openai", before=names, after=having(value=names), value=["Ada"], wire={"value": ["Ada"]})
+
+
+def test_one_of_becomes_any_of():
+    check(
+        "gemini-openapi", before=having(id={"oneOf": [STRING, INTEGER]}), after=having(id={"anyOf": [STRING, INTEGER]})
+    )
+
+
+def test_all_of_is_merged():
+    check(
+        "ollama",
+        before=having(item={"allOf": [having(name=STRING), having(count=INTEGER)]}),
+        after=having(item=having(name=STRING, count=INTEGER)),
+    )
+
+
+def test_what_a_merge_rules_out_is_still_told():
+    check(
+        "ollama",
+        before=having(mode={"allOf": [{"enum": ["fast", "safe"]}, {"enum": ["fast"]}]}),
+        after=having(mode=STRING | {"enum": ["fast"], "description": 'Does not apply here: "safe".'}),
+    )
+
+
+def test_a_reference_is_inlined():
+    before = having({"$defs": {"Name": STRING}}, name={"$ref": "#/$defs/Name"})
+    check("ollama", before=before, after=having(name=STRING))
+
+
+def test_a_definition_is_shared_by_uses_that_only_repeat_its_type():
+    use = {"$ref": "#/$defs/Point", "type": "object"}
+    cast = cast_schema(having({"$defs": {"Point": offering(x=INTEGER)}}, start=use, end=use), "openai-strict")
+    assert cast.schema["properties"] == {"start": {"$ref": "#/$defs/Point"}, "end": {"$ref": "#/$defs/Point"}}
+
+
+def test_properties_beside_a_reference_are_offered_though_an_old_draft_ignores_them():
+    pet = {"$ref": "#/definitions/Animal", "properties": {"owner": STRING}}
+    draft_7 = {"$schema": "http://json-schema.org/draft-07/schema#", "definitions": {"Animal": having(name=STRING)}}
+    cast = cast_schema(having(draft_7, pet=pet), "gemini-openapi")
+    assert list(cast.schema["properties"]["pet"]["properties"]) == ["name", "owner"]
+
+
+def test_recursion_is_unrolled_and_then_becomes_text():
+    text = 'JSON text of an object that fits {"$ref":"#"}. # is {"type":"object","properties":{"next":{"$ref":"#"}}}.'
+    check(
+        "gemini-openapi",
+        before=offering(next={"$ref": "#"}),
+        after=offering(next=offering(next=offering(next=offering(next=STRING | {"description": text})))),
+        value={"next": {"next": {"next": {"next": {"next": {}}}}}},
+        wire={"next": {"next": {"next": {"next": '{"next":{}}'}}}},
+    )
+
+
+def test_any_value_is_spelled_out_where_each_needs_a_type():
+    cast = cast_schema(having(data={}), "openai-strict")
+    assert cast.schema["properties"] == {"data": {"$ref": "#/$defs/Any"}}
+    assert cast.encode({"data": [{"on": True}]}) == {"data": [{"entries": [{"key": "on", "value": True}]}]}
+
+
+def test_a_constraint_becomes_words_and_is_still_checked():
+    cast = check(
+        "portable",
+        before=having(seats=INTEGER | {"minimum": 2, "default": 5}),
+        after=having(seats=INTEGER | {"description": "Default: 5. At least 2."}),
+    )
+    assert {note.pointer for note in cast.notes} == {"/properties/seats/default", "/properties/seats/minimum"}
+    with pytest.raises(InvalidArguments, match="seats"):
+        cast.decode({"seats": 1})
+
+
+def test_a_rule_of_the_root_joins_the_tool_description_where_the_root_takes_no_text():
+    rule = {"if": {"required": ["gift"]}, "then": {"required": ["to"], "description": "A gift needs a name."}}
+    cast = cast_schema(offering(gift={"type": "boolean"}, to=STRING) | rule, "ollama")
+    assert cast.description.startswith('If it fits {"required":["gift"]}, then ')
+    assert cast.schema["properties"]["gift"]["description"] == "In some cases: (A gift needs a name.)."
+
+
+@pytest.mark.parametrize(
+    ("dialect", "before", "after"),
+    [
+        ("openai", {"type": "array"}, {"type": "array", "items": {}}),
+        ("xai", {"type": "object"}, {"type": "object", "additionalProperties": True}),
+        ("xai", STRING | {"pattern": "[a-z]"}, STRING | {"pattern": r"^[\s\S]*(?:[a-z])[\s\S]*$"}),
+        ("xai", True, {}),
+        ("gemini", {"type": "object", "required": ["id"]}, having(id={})),
+        ("anthropic", STRING | {"x-mcp-header": "Region"}, STRING),
+    ],
+)
+def test_a_respelling_admits_the_same_values(dialect, before, after):
+    check(dialect, before=having(x=before), after=having(x=after))
+
+
+def test_an_enum_of_objects_keeps_a_rule_that_the_dialect_lacks():
+    cast = cast_schema(having(x={"enum": [[1], [2]], "contains": INTEGER, "minContains": 1}), "xai")
+    assert cast.schema["properties"]["x"]["enum"] == [[1], [2]]
+    assert "minContains" in cast.schema["properties"]["x"]["description"]
+
+
+def test_an_unknown_dialect_is_refused_with_a_suggestion():
+    with pytest.raises(DefinitionError, match="openai-strict"):
+        cast_schema({}, "openai_strict")
