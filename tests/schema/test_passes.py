@@ -267,3 +267,19 @@ def test_an_enum_of_objects_keeps_a_rule_that_the_dialect_lacks():
 def test_an_unknown_dialect_is_refused_with_a_suggestion():
     with pytest.raises(DefinitionError, match="openai-strict"):
         cast_schema({}, "openai_strict")
+
+
+DRAFT_4 = {"$schema": "http://json-schema.org/draft-04/schema#"}
+
+
+def test_properties_of_a_condition_are_offered_though_an_old_draft_ignores_them():
+    rule = {"if": {"required": ["gift"]}, "then": having(to=STRING)}
+    cast = cast_schema(offering(gift={"type": "boolean"}) | rule | DRAFT_4, "openai-strict")
+    assert list(cast.schema["properties"]) == ["gift", "to"]
+    assert cast.decode({"gift": True, "to": None}) == {"gift": True}
+
+
+def test_a_respelled_schema_does_not_claim_an_old_draft():
+    schema = having(x={"type": "object", "required": ["id"]}) | DRAFT_4
+    assert "$schema" in cast_schema(schema, "anthropic").schema
+    assert "$schema" not in cast_schema(schema, "gemini").schema

@@ -11,6 +11,7 @@ from toolcast._errors import InvalidArguments
 from toolcast._schema.casting import finishing
 from toolcast._schema.casting.builder import DEEPEST, Builder, Reach, TooBig
 from toolcast._schema.casting.dialects import Dialect, dialect_named
+from toolcast._schema.casting.ignored import with_ignored_keywords
 from toolcast._schema.casting.leftovers import tell_leftovers
 from toolcast._schema.casting.misfits import find_misfits
 from toolcast._schema.casting.passes.boxes import box
@@ -18,7 +19,6 @@ from toolcast._schema.casting.passes.root import root
 from toolcast._schema.casting.passes.text import leave_open
 from toolcast._schema.casting.piece import UNCHANGED, Conversion, Piece
 from toolcast._schema.casting.respelling import respell
-from toolcast._schema.casting.siblings import with_ignored_siblings
 from toolcast._schema.explaining import explain
 from toolcast._schema.keywords import DEFINITIONS, Node
 from toolcast._schema.notes import Note
@@ -116,10 +116,10 @@ def cast_parameters(parameters: Parameters, dialect: Dialect) -> SchemaCast:
         notes += schema.notes
         misfits = find_misfits(schema, dialect)
     if not misfits and not finishing.over_limit(schema.root, dialect):
-        keeps_draft = source.declared_draft and dialect.allows("$schema")
+        keeps_draft = source.declared_draft and schema is source and dialect.allows("$schema")
         declared = {"$schema": source.declared_draft} if keeps_draft else {}
         return SchemaCast(source, dialect, declared | schema.root, UNCHANGED, notes)
-    if not dialect.has_maps and (widened := with_ignored_siblings(source)) is not source:
+    if not dialect.has_maps and (widened := with_ignored_keywords(source)) is not source:
         schema, misfits = widened, find_misfits(widened, dialect)
     budget = _BUDGET_AT_LEAST + _BUDGET_PER_NODE * len(schema.origins)
     builder = None

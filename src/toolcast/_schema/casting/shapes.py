@@ -129,7 +129,7 @@ class Shapes:
         # It bears a definition's name only if nothing outside that definition narrows it.
         name = next((node["$ref"] for node in nodes if "$ref" in node), None)
         outside = [node for node in nodes if "$ref" in node or any(node is must for must in musts)]
-        named = all(OF_THE_VALUE.isdisjoint(node) and len(node.get("allOf", ())) < 2 for node in outside[:1])
+        named = all(OF_THE_VALUE & node.keys() <= {"type"} and len(node.get("allOf", ())) < 2 for node in outside[:1])
         branches = [Shape(None, constraining, said=tuple(nodes), name=name if named else None)]
         combinations = math.prod(len(node[key]) for node in nodes for key in ("anyOf", "oneOf") if key in node)
         for node in nodes:

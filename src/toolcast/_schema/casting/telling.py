@@ -119,6 +119,10 @@ class Teller:
         kept: Node = {}
         bare = "anyOf" in piece.schema and self.dialect.beside_any_of == "nothing"
         for node in said:
+            if "allOf" in node:
+                self.note([node], "merged into one schema", "it is rebuilt here", "allOf")
+            if "$ref" in node and self.dialect.references == "none":
+                self.note([node], "replaced by what it refers to", "$ref is not supported", "$ref")
             if node.get("description") and node["description"] not in texts:
                 texts.append(node["description"])
             for keyword, held in node.items():

@@ -44,6 +44,8 @@ def alternatives(builder: Builder, place: Place, found: Alternatives, where: Whe
         return teller.describe(piece, said, told)
     if len(shapes) == 1 and not unconstrained:
         return builder.shape(shapes[0], where, said)
+    if builder.dialect.null == "nullable" and any(shape.kind == "null" for shape in shapes):
+        teller.note(said, "null sent as nullable: true", "there is no null type")
     if found.exclusive:
         teller.note([node for node in said if "oneOf" in node] + said, "oneOf sent as anyOf", "it is rebuilt here")
         if _may_overlap(builder, found.shapes):
