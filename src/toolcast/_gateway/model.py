@@ -51,6 +51,7 @@ class Model:
         options = {name: settings.pop(name) for name in access.option_names if name in settings}
         self._provider = provider
         self._access = access(provider, base_url, api_key, options)
+        self._is_elsewhere = self._access.base_url.rstrip("/") != provider.base_url
         self._strict, self._dialect = read_cast_options(strict, dialect)
         self._headers = _read_headers(headers or {})
         self._access.secrets.add_named(self._headers.items())
@@ -72,10 +73,9 @@ class Model:
     def _origin(self) -> str:
         """Who may be given back the opaque state of this model's turns."""
         provider = self._provider
-        if provider.name in ("openai-chat", "openai", "anthropic"):  # Other servers speak these formats too.
-            host = urlsplit(self._access.url("")).hostname
-            if provider.name == "openai-chat" or host != urlsplit(provider.base_url).hostname:
-                return f"{provider.name}@{host}"
+        # Other servers speak these formats too.
+        if provider.name == "openai-chat" or (provider.name in ("openai", "anthropic") and self._is_elsewhere):
+            return f"{provider.name}@{urlsplit(self._access.url('')).hostname}"
         if provider.family:
             maker = re.search(provider.family, self.name)
             return f"{provider.name}/{maker[maker.lastindex or 0] if maker else self.name}"
