@@ -14,8 +14,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from toolcast._documents.reading import read_bytes
 from toolcast._errors import DefinitionError
-from toolcast._loading.documents import read_bytes
 from toolcast._schema.problems import suggest
 from toolcast._tools.tool import Tool
 from toolcast._tools.toolset import Toolset

@@ -6,8 +6,8 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from toolcast._documents.reading import SUFFIXES, read_documents
 from toolcast._errors import DefinitionError
-from toolcast._loading.documents import SUFFIXES, read_documents
 from toolcast._loading.python import load_file, load_module
 from toolcast._tools.importing import Outcome, only_tools, read_each
 from toolcast._tools.toolset import Toolset
@@ -49,6 +49,8 @@ def _load_data(path: Path) -> Iterator[Outcome]:
     for document in read_documents(path):
         if isinstance(document, DefinitionError):
             yield document
+        elif document.slip:
+            yield document.slip
         else:
             yield from read_each(document.value, document.place, in_python=False)
     if document is None:

@@ -13,9 +13,9 @@ from typing import Any
 
 import yaml12
 
+from toolcast._documents.reading import too_deep
 from toolcast._errors import DefinitionError
 from toolcast._limits import limits
-from toolcast._loading.documents import too_deep
 from toolcast._schema.problems import quote
 
 _ALIAS, _OFFSET = "\U0010fffc", "\U0010fffd"  # For private use, so no text means anything by them.
@@ -28,8 +28,8 @@ _BYTES_PER_NODE = 32
 _TEXT_TAGS = ("!", "tag:yaml.org,2002:timestamp", "tag:yaml.org,2002:binary")
 
 
-def parse_yaml(text: str, source: str) -> list[Any]:
-    """The value of each document."""
+def parse_yaml(text: str, source: str) -> tuple[list[Any], DefinitionError | None]:
+    """The value of each document, and the first slip."""
     if (offset := text.find("\0")) >= 0:
         raise DefinitionError(f"{_place(source, text, offset)}: there is a NUL character; save the file as UTF-8 text")
     # A block cannot be deeper than its line is indented.
@@ -39,7 +39,8 @@ def parse_yaml(text: str, source: str) -> list[Any]:
         outline = _Outline(text, source)
         for document in _parse(outline.marked(), source):
             outline.measure(document)
-        return [_plain(document, source) for document in _parse(text, source)]
+        values = [_plain(document, source, outline.slips) for document in _parse(text, source)]
+        return values, DefinitionError(outline.slips[0]) if outline.slips else None
     except RecursionError:
         raise too_deep(source) from None
 
@@ -69,6 +70,7 @@ class _Outline:
         self.source = source
         self.anchors: dict[str, tuple[int, int]] = {}
         self.repeated_bytes = 0
+        self.slips: list[str] = []
 
     def marked(self) -> str:
         text = _KEY_END.sub(lambda end: f"{_OFFSET}{end.start()}{end[0]}", self.text)
@@ -112,27 +114,27 @@ class _Outline:
         for marked in mapping:
             key, _, offset = marked.rpartition(_OFFSET) if isinstance(marked, str) else ("", "", "")
             if key and offset.isdecimal():
-                if key in seen:
+                if key in seen and not self.slips:
                     place = _place(self.source, self.text, int(offset))
                     remedy = "merge several as <<: [*a, *b]" if key == "<<" else "keep one"
-                    raise DefinitionError(f"{place}: the key {quote(key)} is given twice; {remedy}")
+                    self.slips.append(f"{place}: the key {quote(key)} is given twice; {remedy}")
                 seen.add(key)
 
 
-def _plain(node: Any, source: str) -> Any:
+def _plain(node: Any, source: str, slips: list[str]) -> Any:
     if isinstance(node, list):
-        return [_plain(member, source) for member in node]
+        return [_plain(member, source, slips) for member in node]
     if isinstance(node, yaml12.Yaml):
         if node.tag not in _TEXT_TAGS:
             raise DefinitionError(f"{source}: the tag {quote(node.tag)} has no meaning in JSON; write the value itself")
-        return _plain(node.value, source)
+        return _plain(node.value, source, slips)
     if not isinstance(node, dict):
         return node
     members: dict[str, Any] = {}
     for key, member in node.items():
-        value = member if type(member) is str else _plain(member, source)
+        value = member if type(member) is str else _plain(member, source, slips)
         if key != "<<":
-            members[key if type(key) is str else _key_text(key, source)] = value
+            members[key if type(key) is str else _key_text(key, source, slips)] = value
             continue
         for merged in value if isinstance(value, list) else [value]:
             if not isinstance(merged, dict):
@@ -141,8 +143,9 @@ def _plain(node: Any, source: str) -> Any:
     return members
 
 
-def _key_text(key: Any, source: str) -> str:
+def _key_text(key: Any, source: str, slips: list[str]) -> str:
     if key is None or isinstance(key, int):
         return json.dumps(key)
     # The parser has already turned 1.10 into 1.1.
-    raise DefinitionError(f"{source}: the key {key!r:.80} is not text; put it in quotes")
+    slips.append(f"{source}: the key {key!r:.80} is not text; put it in quotes")
+    return str(key)

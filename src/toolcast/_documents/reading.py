@@ -18,25 +18,35 @@ SUFFIXES = (".json", ".jsonl", ".ndjson", ".yaml", ".yml")
 class Document(NamedTuple):
     place: str
     value: Any
+    slip: DefinitionError | None = None
+    """A repeated key (the last was kept) or a number as a key: a fault, except in someone else's large document."""
 
 
 def read_documents(path: Path) -> Iterator[Document | DefinitionError]:
     """Each document of a file, or its fault. After a faulty line of JSON Lines, the rest are still read."""
     try:
-        text = _decode(read_bytes(path), str(path))
-        if re.match(r"\s*```", text):
-            raise DefinitionError(f"{path} starts with a Markdown code fence; remove the ``` lines")
-        if path.suffix.lower() in (".yaml", ".yml"):
-            from toolcast._loading.yaml import parse_yaml
+        yield from parse_documents(read_bytes(path), str(path), path.suffix.lower())
+    except DefinitionError as error:
+        yield error
 
-            values = parse_yaml(text, str(path))
+
+def parse_documents(data: bytes, source: str, suffix: str) -> Iterator[Document | DefinitionError]:
+    """Without a known suffix, what opens with a bracket is JSON and the rest is YAML."""
+    try:
+        text = _decode(data, source)
+        if re.match(r"\s*```", text):
+            raise DefinitionError(f"{source} starts with a Markdown code fence; remove the ``` lines")
+        if suffix in (".yaml", ".yml") or (suffix not in SUFFIXES and not re.match(r"\s*[\[{]", text)):
+            from toolcast._documents.yaml import parse_yaml
+
+            values, slip = parse_yaml(text, source)
             for number, value in enumerate(values, 1):
                 if value is not None:
-                    yield Document(f"{path} (document {number})" if len(values) > 1 else str(path), value)
-        elif path.suffix.lower() in (".jsonl", ".ndjson"):
-            yield from _json_lines(text, str(path))
+                    yield Document(f"{source} (document {number})" if len(values) > 1 else source, value, slip)
+        elif suffix in (".jsonl", ".ndjson"):
+            yield from _json_lines(text, source)
         elif text.strip():
-            yield Document(str(path), parse_json(text, str(path)))
+            yield _parse_json(text, source)
     except DefinitionError as error:
         yield error
 
@@ -70,7 +80,7 @@ def _json_lines(text: str, source: str) -> Iterator[Document | DefinitionError]:
         line = line.removeprefix("\ufeff")  # Files that were joined each bring their own mark.
         if line.strip():
             try:
-                yield Document(f"{source}:{number}", parse_json(line, source, line=number))
+                yield _parse_json(line, source, line=number)
             except DefinitionError as error:
                 yield error
 
@@ -89,15 +99,18 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 _DECODER = json.JSONDecoder(object_pairs_hook=_unique)
 
 
-def parse_json(text: str, source: str, *, line: int | None = None) -> Any:
+def _parse_json(text: str, source: str, *, line: int | None = None) -> Document:
     """`line` is the number of the one line that `text` is, in JSON Lines."""
     place = f"{source}:{line}" if line else source
     try:
-        return _DECODER.decode(text)
-    except _RepeatedKey:
+        try:
+            return Document(place, _DECODER.decode(text))
+        except _RepeatedKey:
+            value = json.loads(text)
         key, offset = _first_repeated_key(text)
         line = line or text.count("\n", 0, offset) + 1
-        raise DefinitionError(f"{source}:{line}: the key {quote(key)} is given twice; keep one") from None
+        slip = DefinitionError(f"{source}:{line}: the key {quote(key)} is given twice; keep one")
+        return Document(place, value, slip)
     except json.JSONDecodeError as error:
         if line:
             remedy = "write one whole JSON value on each line, or name the file .json"
