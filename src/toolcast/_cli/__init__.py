@@ -8,13 +8,14 @@ import sys
 import click
 
 from toolcast._cli.run import run
+from toolcast._cli.serve import serve
 from toolcast._cli.terminal import complain
 from toolcast._cli.worker import worker
 from toolcast._errors import DefinitionError, ToolcastError
 
 
 @click.group(
-    commands=[run, worker],
+    commands=[run, serve, worker],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 120},
 )
 @click.version_option(package_name="toolcast", message="toolcast %(version)s")

@@ -14,11 +14,12 @@ import click
 
 from toolcast._cli.approving import decide
 from toolcast._cli.run_file import open_run, protect_unfinished, save_run
+from toolcast._cli.servers import end_cleanly_when_terminated, show_log
 from toolcast._cli.terminal import complain, one_line, print_json, print_text, report, stdout_to_stderr
 from toolcast._errors import DefinitionError
 from toolcast._gateway.gateway import Gateway
 from toolcast._gateway.model import Model
-from toolcast._loading.sources import load_tools
+from toolcast._loading.opening import SOURCE_HELP, OpenSources
 from toolcast._messages.history import read_history, unanswered
 from toolcast._messages.message import Message, ToolCall
 from toolcast._messages.result import ToolResult
@@ -36,7 +37,7 @@ _REMEDIES = {
 _FILE = click.Path(path_type=Path, readable=False)
 
 
-@click.command()
+@click.command(epilog=f"TOOLS is {SOURCE_HELP}.")
 @click.argument("tools")
 @click.argument("prompt", default="")
 @click.option("--model", metavar="SPEC", help="provider:name. The default, `local`, needs no key.")
@@ -59,14 +60,15 @@ def run(
 ) -> None:
     """Have a model answer PROMPT with TOOLS.
 
-    TOOLS is a file of tools, or module:attribute. With --resume, PROMPT may be left out. Calls and results go to
-    stderr, and the answer to stdout.
+    With --resume, PROMPT may be left out. Calls and results go to stderr, and the answer to stdout.
     """
     if not prompt.strip() and not resume:
         raise click.BadParameter("it is empty; write what to ask", param_hint="PROMPT")
     logging.getLogger("toolcast").addHandler(logging.NullHandler())  # Failures are shown with their results.
-    with stdout_to_stderr(), Gateway() as gateway:
-        toolset = load_tools(tools)  # First, since the file may raise toolcast.limits.
+    show_log("toolcast.mcp", logging.WARNING)
+    end_cleanly_when_terminated()
+    # The tools come before the saved run, since their file may raise toolcast.limits.
+    with stdout_to_stderr(), OpenSources([tools]) as source, Gateway() as gateway:
         if save and not (resume and os.path.realpath(save) == os.path.realpath(resume)):
             protect_unfinished(save)
         if resume:
@@ -77,11 +79,11 @@ def run(
         outcome.model = outcome.model or f"{chosen.provider}:{chosen.name}"
         follow = _Follower(outcome, save or resume)
         follow(outcome)  # A file that cannot be written shows before anything is spent.
-        go_on = partial(gateway.resume_sync, model=chosen, tools=toolset, checkpoint=follow)
+        go_on = partial(gateway.resume_sync, model=chosen, tools=source, checkpoint=follow)
         last_step = outcome.steps + max_steps
         outcome = go_on(outcome, max_steps=max_steps)
         while outcome.stop_reason == "pending":
-            decisions = {call.id: decide(call, toolset) for call in outcome.pending}
+            decisions = {call.id: decide(call, source.tools) for call in outcome.pending}
             outcome = go_on(outcome, decisions=decisions, max_steps=last_step - outcome.steps)
     if as_json:
         print_json(_summary(outcome))

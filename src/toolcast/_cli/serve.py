@@ -1,0 +1,38 @@
+"""`toolcast serve`: any sources' tools over MCP."""
+
+from __future__ import annotations
+
+import logging
+import os
+from contextlib import nullcontext
+
+import click
+
+from toolcast._cli.servers import end_cleanly_when_terminated, show_log
+from toolcast._loading.opening import SOURCE_HELP, OpenSources
+from toolcast._schema.casting.dialects import dialect_named
+from toolcast.mcp import serve_sync
+from toolcast.mcp._extra import require_sdk
+from toolcast.mcp._listening import TOKEN_VARIABLE, check_address
+from toolcast.mcp._standard_streams import standard_streams
+
+
+@click.command(epilog=f"A SOURCE is {SOURCE_HELP}.")
+@click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
+@click.option("--dialect", default="mcp", metavar="NAME", help="Cast the schemas; `portable` suits any host's model.")
+@click.option("--http", type=click.IntRange(0, 65535), metavar="PORT", help="Serve HTTP at /mcp rather than stdio.")
+@click.option("--host", default="127.0.0.1", help=f"The address for --http. Beyond loopback, set {TOKEN_VARIABLE}.")
+@click.option("--name", default="toolcast", help="The server's name, as hosts show it.")
+def serve(sources: tuple[str, ...], dialect: str, http: int | None, host: str, name: str) -> None:
+    """Serve the tools of each SOURCE over MCP."""
+    require_sdk()
+    dialect_named(dialect)
+    token = None if http is None else os.environ.get(TOKEN_VARIABLE)
+    if http is not None:
+        check_address(host, http, token)
+    elif host != "127.0.0.1":
+        raise click.BadParameter("it goes with --http PORT", param_hint="--host")
+    show_log("toolcast", logging.INFO)
+    end_cleanly_when_terminated()
+    with standard_streams() if http is None else nullcontext(), OpenSources(sources) as tools:
+        serve_sync(tools, dialect=dialect, http=http, host=host, token=token, name=name)

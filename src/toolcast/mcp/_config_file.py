@@ -1,0 +1,84 @@
+"""Read a host's settings file, which is JSON with comments, and find its servers."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from toolcast._errors import DefinitionError
+from toolcast._limits import limits
+from toolcast._schema.problems import quote
+
+_STRING = r'"(?:[^"\\\n]|\\.)*+"?'
+_COMMENT = re.compile(rf"({_STRING})|//[^\n]*|/\*(?s:.*?)(?:\*/|\Z)")
+_LAST_COMMA = re.compile(rf"({_STRING})|,(?=\s*[\]}}])")
+
+
+def read_text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(limits.file_bytes + 1)
+        if len(data) > limits.file_bytes:
+            raise DefinitionError(f"{path} is larger than {limits.file_bytes:,} bytes (see toolcast.limits.file_bytes)")
+        return re.sub(r"\r\n?", "\n", data.decode(json.detect_encoding(data)))
+    except OSError as error:
+        raise DefinitionError(f"{path} cannot be read ({error.strerror}); check the path") from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise DefinitionError(f"{path}:{line}: the text is not {error.encoding.upper()}; save it as UTF-8") from None
+
+
+def read_settings(path: Path) -> Any:
+    return _parse(read_text(path), path)
+
+
+def _parse(text: str, path: Path) -> Any:
+    """Unlike the errors of a file of tools, these quote no text, which here may be a key."""
+
+    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        members: dict[str, Any] = {}
+        for key, value in pairs:
+            if members.setdefault(key, value) != value and not key.startswith("//"):
+                raise DefinitionError(f"{path}: the key {quote(key)} is given twice; keep one")
+        return members
+
+    for ignored in (_COMMENT, _LAST_COMMA):  # They become spaces, so that lines and columns stay true.
+        text = ignored.sub(lambda found: found[1] or re.sub(".", " ", found[0]), text)
+    try:
+        return json.loads(text, object_pairs_hook=unique)
+    except json.JSONDecodeError as error:
+        remedy = "write one JSON object, with straight double quotes, plain spaces and closed brackets"
+        if "escape" in error.msg:
+            remedy = "write each backslash of a path twice"
+        elif text.lstrip().startswith("```"):
+            remedy = "remove the ``` lines"
+        cause = error.msg.removesuffix(" at")
+        raise DefinitionError(f"{path}:{error.lineno}:{error.colno}: {cause}; {remedy}") from None
+    except (RecursionError, ValueError):
+        raise DefinitionError(f"{path} holds a value too deep or too long to be a setting") from None
+
+
+def servers_in(settings: Any) -> Mapping[str, Any] | None:
+    """Most hosts write `mcpServers`. VS Code writes `servers`, which in its settings.json is under `mcp`."""
+    if not isinstance(settings, Mapping):
+        return None
+    nested = settings.get("mcp")
+    places = [settings.get(key) for key in ("mcpServers", "servers", "mcp.servers")]
+    places.append(nested.get("servers") if isinstance(nested, Mapping) else None)
+    return next((place for place in places if isinstance(place, Mapping)), None)
+
+
+def is_config(path: Path) -> bool:
+    """Also true of a broken one, so that its fault is told by the reader that quotes nothing."""
+    if path.suffix.lower() not in (".json", ".jsonc") or not path.is_file():
+        return False
+    text = ""
+    try:
+        text = read_text(path)
+        named = re.search(r"""(mcpServers|servers)\W?\s*:\s*[{/]""", text)
+        return named is not None and servers_in(_parse(text, path)) is not None
+    except DefinitionError:
+        return bool(re.search(r"mcpServers|(?s:servers\W?\s*:\s*\{.{0,500}\W(command|url)\W?\s*:)", text))

@@ -1,0 +1,65 @@
+"""Run a server over Streamable HTTP."""
+
+from __future__ import annotations
+
+import asyncio
+import hmac
+import logging
+import socket
+from contextlib import nullcontext
+from typing import Any
+
+import uvicorn
+from mcp.server import Server
+from mcp.server.transport_security import TransportSecuritySettings
+from starlette.datastructures import Headers
+from starlette.responses import Response
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from toolcast._limits import limits
+
+logger = logging.getLogger("toolcast.mcp")
+
+_ENVELOPE_BYTES = 65_536
+
+
+async def serve_http(server: Server[Any], listener: socket.socket, token: str | None) -> None:
+    host, port = listener.getsockname()[:2]
+    host = f"[{host}]" if ":" in host else host
+    local = [name + ports for name in {"localhost", "127.0.0.1", "[::1]", host} for ports in ("", ":*")]
+    security = TransportSecuritySettings(
+        allowed_hosts=local,
+        allowed_origins=[f"{scheme}://{name}" for scheme in ("http", "https") for name in local],
+        validate_host=token is None,  # A rebound name has no token, and a proxy in front has a name of its own.
+    )
+    most = limits.argument_bytes + _ENVELOPE_BYTES
+    app: ASGIApp = server.streamable_http_app(transport_security=security, max_request_body_size=most)
+    app = app if token is None else _requiring(token, app)
+    config = uvicorn.Config(app, lifespan="off", ws="none", log_config=None, timeout_graceful_shutdown=1)
+    web = _Guest(config)
+    async with server.session_manager.run():
+        running = asyncio.create_task(web.serve([listener]))
+        logger.info("Serving MCP at http://%s:%d/mcp", host, port)
+        try:
+            await asyncio.shield(running)
+        finally:
+            web.should_exit = True
+            await asyncio.wait([running])
+
+
+class _Guest(uvicorn.Server):
+    def capture_signals(self) -> Any:
+        """They belong to the program that called `serve`."""
+        return nullcontext()
+
+
+def _requiring(token: str, app: ASGIApp) -> ASGIApp:
+    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
+        scheme, _, given = Headers(scope=scope).get("authorization", "").partition(" ")
+        if scheme.lower() == "bearer" and hmac.compare_digest(given.strip().encode(), token.encode()):
+            await app(scope, receive, send)
+        else:
+            refusal = Response("This server needs its bearer token.", 401, {"www-authenticate": "Bearer"})
+            await refusal(scope, receive, send)
+
+    return guarded

@@ -1,0 +1,67 @@
+"""A toolset as a host is shown it."""
+
+from __future__ import annotations
+
+import logging
+from typing import Any
+
+from mcp import types
+
+from toolcast._errors import DefinitionError
+from toolcast._providers.provider import Provider
+from toolcast._schema.casting.dialects import Dialect
+from toolcast._tools.offer import Offer
+from toolcast._tools.tool import Tool
+from toolcast._tools.toolset import Toolset
+from toolcast.mcp._outputs import Output
+
+logger = logging.getLogger("toolcast.mcp")
+
+_MCP_NAME = r"[A-Za-z0-9_-]{1,128}"
+_ANY_MODEL_S_NAME = r"[A-Za-z_][A-Za-z0-9_-]{0,63}"
+_HINTS = ("readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint")
+
+
+class Listing:
+    def __init__(self, tools: Toolset, dialect: Dialect) -> None:
+        self.source = tools
+        names = _MCP_NAME if dialect.name == "mcp" else _ANY_MODEL_S_NAME
+        host = Provider(name="MCP", wire="", dialect=dialect, tool_name=names)
+        self.offer = Offer(tools.filtered(lambda tool: _can_be_cast(tool, dialect)), host, False, None)
+        self.outputs = {tool.name: _output_of(tool) for tool in self.offer.tools}
+        self.shown: dict[str, types.Tool] = {}
+        for tool, wire in zip(self.offer.tools, self.offer.wire_tools, strict=True):
+            name, description, schema = wire[:3]
+            output, annotations = self.outputs[tool.name], _annotations_of(tool)
+            self.shown[name] = types.Tool(
+                name=name,
+                title=annotations.get("title"),
+                description=description,
+                input_schema=schema,
+                output_schema=output.shown if output else None,
+                annotations=types.ToolAnnotations(**annotations) if annotations else None,
+            )
+
+
+def _can_be_cast(tool: Tool[..., Any], dialect: Dialect) -> bool:
+    try:
+        tool._declaration._parameters.cast(dialect)
+    except DefinitionError as error:
+        logger.warning("Left out: tool %s cannot be cast into %s: %s", tool.name, dialect.name, error)
+        return False
+    return True
+
+
+def _output_of(tool: Tool[..., Any]) -> Output | None:
+    try:
+        schema = tool.output_schema
+        return Output(schema) if schema else None
+    except DefinitionError as error:
+        logger.warning("Tool %s is served without its output schema: %s", tool.name, error)
+        return None
+
+
+def _annotations_of(tool: Tool[..., Any]) -> dict[str, Any]:
+    """Only those of the type that MCP gives them, since a host refuses the whole list for one that is not."""
+    kinds = {"title": str} | dict.fromkeys(_HINTS, bool)
+    return {key: value for key, value in tool.annotations.items() if type(value) is kinds.get(key)}

@@ -1,0 +1,116 @@
+"""The SDK's transport for an endpoint, and what it shows of why a server failed."""
+
+from __future__ import annotations
+
+import logging
+import os
+import threading
+from collections import deque
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+import anyio
+import httpx2
+from mcp import MCPError, StdioServerParameters, stdio_client
+from mcp.client.sse import sse_client
+from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.exceptions import ConnectionClosedError
+from pydantic import ValidationError
+
+from toolcast._limits import limits
+from toolcast.mcp._endpoints import Endpoint, program_name
+from toolcast.mcp._secrecy import secrets_of
+
+logger = logging.getLogger("toolcast.mcp")
+
+_REMEDIES = {
+    401: "give its credentials in headers",
+    403: "check the credentials in headers",
+    404: "check the URL's path, which is often /mcp",
+    405: 'check the URL\'s path; an old server may need "type": "sse" in a config',
+}
+
+
+class Transport:
+    def __init__(self, endpoint: Endpoint) -> None:
+        self.endpoint = endpoint
+        self.secrets = secrets_of(endpoint)
+        self.last_words: deque[str] = deque(maxlen=8)
+        self._status = 200
+        self._stderr_ended = threading.Event()
+
+    @asynccontextmanager
+    async def streams(self) -> AsyncIterator[Any]:
+        endpoint, most = self.endpoint, limits.reply_bytes
+        if endpoint.command:
+            program, *arguments = endpoint.command
+            process = StdioServerParameters(command=program, args=arguments, env=dict(endpoint.env), cwd=endpoint.cwd)
+            self.last_words.clear()
+            self._stderr_ended = threading.Event()
+            reading, writing = os.pipe()
+            threading.Thread(target=self._log_stderr, args=(reading, self._stderr_ended), daemon=True).start()
+            with open(writing, "w") as stderr:
+                async with stdio_client(process, stderr) as streams:
+                    stderr.close()  # The child has its own copy, with which the pipe ends.
+                    yield streams
+        elif endpoint.sse:
+            async with sse_client(endpoint.url, httpx_client_factory=self._http, max_sse_event_size=most) as streams:
+                yield streams
+        else:
+            async with (
+                self._http() as http,
+                streamable_http_client(
+                    endpoint.url, http_client=http, max_sse_event_size=most, keep_open_on_network_error=True
+                ) as streams,
+            ):
+                yield streams
+
+    def _http(self, *_: Any, **__: Any) -> httpx2.AsyncClient:
+        async def note(response: httpx2.Response) -> None:
+            if response.request.method == "POST" or self.endpoint.sse:
+                self._status = response.status_code
+
+        # A call may be silent for as long as its tool's own timeout allows.
+        timeout = httpx2.Timeout(30, read=None, pool=None)
+        return httpx2.AsyncClient(headers=self.endpoint.headers, timeout=timeout, event_hooks={"response": [note]})
+
+    def _log_stderr(self, descriptor: int, ended: threading.Event) -> None:
+        with open(descriptor, encoding="utf-8", errors="replace") as stderr:
+            while line := stderr.readline(100_000):
+                if line := self.secrets.struck_from(line.rstrip()):
+                    self.last_words.append(line[:400])
+                    logger.info("%s: %s", self.endpoint.label, line)
+        ended.set()
+
+    def cause_of(self, error: BaseException) -> str:
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        if isinstance(error, ValidationError):  # Its text quotes the reply in pieces too short to strike.
+            return "its reply does not follow the protocol"
+        below = error.__cause__ if isinstance(error.__cause__, httpx2.RequestError) else error
+        return self.secrets.struck_from(str(below))[:2000] or type(below).__name__
+
+    async def why_not_started(self, error: BaseException) -> str:
+        """Asked once the transport is closed."""
+        cause = self.cause_of(error)
+        if not self.endpoint.command:
+            if self._status >= 400:
+                return f"it answered with HTTP {self._status}; {_REMEDIES.get(self._status, cause)}"
+            return f"{cause}; check the URL, and that the server is running"
+        if isinstance(error, OSError) and error.strerror:
+            program = program_name(self.endpoint.command[0])
+            return f"the program {program} cannot be started ({error.strerror}); install it, or give its full path"
+        await anyio.to_thread.run_sync(self._stderr_ended.wait, 1)
+        cause = "it ended before it answered" if is_closed(error) else cause
+        if not self.last_words:
+            return f"{cause}; run its command by hand, and check that it speaks MCP on stdio"
+        return "\n  ".join([f"{cause}. Its last output:", *self.last_words.copy()])
+
+
+def is_closed(error: BaseException) -> bool:
+    if isinstance(error, BaseExceptionGroup):
+        return any(map(is_closed, error.exceptions))
+    if isinstance(error, MCPError):
+        return isinstance(error, ConnectionClosedError)
+    return isinstance(error, anyio.ClosedResourceError | anyio.BrokenResourceError)
