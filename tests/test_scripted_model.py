@@ -261,3 +261,14 @@ for provider in sys.argv[1:]:
 """
     done = subprocess.run([sys.executable, "-c", code, *PROVIDERS], env={}, capture_output=True, text=True, timeout=120)
     assert (done.stdout.split(), done.stderr) == (["plain"] * len(PROVIDERS), "")
+
+
+async def test_an_error_alone_is_a_script():
+    with pytest.raises(ProviderError, match="refused"):
+        await Gateway().run(model=ScriptedModel(ProviderError("refused", status=400)), messages="Go")
+
+
+@pytest.mark.parametrize("turns", [None, {"add": {"a": 1}}])
+def test_what_is_no_script_is_refused(turns):
+    with pytest.raises(DefinitionError, match="a turn is text"):
+        ScriptedModel(turns)

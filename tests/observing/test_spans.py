@@ -341,3 +341,11 @@ run(gateway)
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=120)
     assert done.stdout.split() == ["[]", "True", "chat", "execute_tool", "chat", "invoke_agent"], done.stderr
+
+
+@pytest.mark.parametrize("trace", [None, False])
+async def test_no_provider_means_no_tracing(trace, monkeypatch):
+    monkeypatch.setitem(sys.modules, "toolcast._gateway.spans", None)
+    assert (await Gateway(trace=trace).run(model=ScriptedModel("Hi"), messages="Go")).text == "Hi"
+    with pytest.raises(DefinitionError, match="pass trace= too"):
+        Gateway(trace=trace, trace_content=True)

@@ -109,6 +109,8 @@ async def test_repeats_count_across_pauses_until_the_user_speaks(shop):
         ("", "stop", "done"),
         ("Hello", "eos", "done"),
         ("Hello", "tool_calls", "done"),
+        (None, "tool_calls", "no_answer"),
+        (" ", "function_call", "no_answer"),
         (None, "overheated", "no_answer"),
         ("\n", "overheated", "no_answer"),
         ("The price is", "length", "length"),
@@ -163,3 +165,20 @@ async def test_shared_identical_call_loop(provider):
     steps = shared.case("identical-call-loop")["input"]["max_steps"]
     run = await Shop(provider).run(*[QUOTE] * 99, max_steps=steps)
     assert (run.stop_reason, len(results(run)), run.pending) == ("max_steps", steps, [])
+
+
+@pytest.mark.parametrize(("given", "read"), [("20", 20), (20.0, 20), ("2e1", 20), (-1, 0), ("n/a", 0), ([], 0)])
+async def test_odd_token_counts_cost_no_reply(given, read):
+    usage = dict.fromkeys(("prompt_tokens", "completion_tokens", "total_tokens", "cached_tokens"), given)
+    with Server(chat_reply("Hi") | {"usage": usage}) as server:
+        async with Gateway() as gateway:
+            run = await gateway.run(model=model_at(server, "openai-chat"), messages="Go", max_total_tokens=99)
+    assert (run.text, repr(run.usage.total_tokens), repr(run.usage.cached_tokens)) == ("Hi", str(2 * read), str(read))
+
+
+async def test_any_error_after_an_approved_call_carries_the_run_that_records_it(shop):
+    waiting = await shop.run(REFUND)
+    with pytest.raises(DefinitionError, match="no turn") as raised:
+        await shop.resume(waiting, decisions={"r": True})
+    assert (await shop.resume(raised.value.run, "Done", decisions={"r": True})).stop_reason == "done"
+    assert shop.ledger == ["refund 500"]

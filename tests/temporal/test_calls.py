@@ -4,6 +4,7 @@ import asyncio
 import datetime
 import enum
 import threading
+from functools import partial
 
 import pytest
 from pydantic import BaseModel, field_validator
@@ -172,6 +173,21 @@ async def test_each_middleware_runs_once(serve, client, queue):
     await serve(common.with_options(middleware=[at_worker]))
     await remote(common, client, queue=queue).with_options(middleware=[at_caller]).call("echo")
     assert seen == ["caller", "shared", "worker"]
+
+
+@pytest.mark.parametrize("kind", ["lambda", "partial"])
+async def test_nameless_middleware_at_the_caller_does_not_switch_off_the_workers(serve, client, queue, kind):
+    def log(call, context, proceed):
+        return proceed(call)
+
+    def policy(call, context, proceed):
+        raise ToolError("Forbidden.")
+
+    at_caller = partial(log) if kind == "partial" else lambda *given: log(*given)
+    at_worker = partial(policy) if kind == "partial" else lambda *given: policy(*given)
+    await serve(echo.with_options(middleware=[at_worker]))
+    result = await remote(echo, client, queue=queue).with_options(middleware=[at_caller]).call("echo")
+    assert result.text == "Error: Forbidden."
 
 
 @tool

@@ -236,3 +236,11 @@ async def test_a_server_that_dies_is_an_error_and_no_hang(own_server, queue, ban
         for result in await soon(asyncio.gather(waiting, far.call("pay", {"to": "bob"}))):
             assert "Temporal server could not be reached" in result.text
             assert "outcome is unknown" in result.text
+
+
+async def test_a_cancelled_call_is_one_line_in_the_workers_log(serve, client, queue, bank, caplog):
+    worker = await serve(bank.pay)
+    (await held(bank, remote(bank.pay, client, queue=queue).call("pay", {"to": "ada"}))).cancel()
+    await soon(bank.cancelled.wait())
+    await worker.shutdown()
+    assert ("was given up" in caplog.text, "Traceback" in caplog.text) == (True, False)

@@ -106,7 +106,8 @@ async def _run_until_signalled(made: Worker) -> None:
     try:
         await made.run()
     except RuntimeError as error:
-        raise ToolcastError(f"the worker cannot go on: {error}") from None
+        cause = str(error).partition(": Status {")[0]  # The rest is a dump of the server's reply.
+        raise ToolcastError(f"the worker cannot go on: {cause}") from None
 
 
 class _InertFormatter(logging.Formatter):

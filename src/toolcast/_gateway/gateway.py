@@ -42,17 +42,19 @@ class Gateway:
         max_retries: int = 2,
         timeout: float | None = 600,
         max_concurrency: int = 16,
-        trace: bool | TracerProvider = False,
+        trace: bool | TracerProvider | None = False,
         trace_content: bool = False,
     ) -> None:
         """`trace` is an OpenTelemetry tracer provider, or `True` for the global one."""
         if max_retries < 0 or max_concurrency < 1:
             raise DefinitionError("max_retries must be 0 or more, and max_concurrency 1 or more")
+        if trace_content and not trace:
+            raise DefinitionError("trace_content=True puts content on spans, and there are none; pass trace= too")
         self._http_client = http_client
         self._max_retries = max_retries
         self._timeout = timeout
         self._max_concurrency = max_concurrency
-        self._tracing = Tracing() if trace is False else _spans(trace, trace_content)
+        self._tracing = _spans(trace, trace_content) if trace else Tracing()
 
     @cached_property
     def _asker(self) -> Asker:

@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import asyncio
 import inspect
+import time
 from bisect import insort
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from toolcast._errors import InvalidArguments
 from toolcast._gateway.tracing import Tracing
-from toolcast._messages.decision import Decision, Decisions
+from toolcast._messages.decision import Decisions
 from toolcast._messages.history import unanswered
 from toolcast._messages.message import Entry, Message, ToolCall, with_turn
 from toolcast._messages.reply import Reply
 from toolcast._messages.result import ToolResult
 from toolcast._messages.run import Run
 from toolcast._providers.arranging import UNKNOWN_OUTCOME
+from toolcast._tools.recalling import NotSent, for_recall
 from toolcast._tools.running import Runner, failure
 from toolcast._tools.toolset import Toolset
 
@@ -68,19 +71,17 @@ class Journal:
                 self.outlet.put(call)
             await self.outlet.taken()  # A caller who leaves at the sight of a call has prevented it.
 
-    async def add_start(self, call: ToolCall, *, edited: bool) -> None:
+    async def add_start(self, call: ToolCall, *, edited: bool, is_sent: bool) -> None:
         if edited:
             turn = self.run.messages[self._turn_index]
             assert isinstance(turn, Message)
             calls = tuple(call if call.id == other.id else other for other in turn.tool_calls)
             self.run.messages[self._turn_index] = with_turn(replace(turn, tool_calls=calls), turn._turn)
-        if call.id in self.run._started:  # An earlier process began it, and nothing here can undo that.
-            return
-        self.run._started.add(call.id)
+        self.run._started[call.id] = int(time.time()) if is_sent else 0
         try:
             await self.save(gathering=True)
         except BaseException:
-            self.run._started.discard(call.id)
+            del self.run._started[call.id]
             raise
 
     async def add_result(self, result: ToolResult) -> None:
@@ -93,7 +94,7 @@ class Journal:
 
     def _record(self, result: ToolResult) -> None:
         insort(self.run.messages, result, lo=self._turn_index + 1, key=self._place_after_turn)
-        self.run._started.discard(result.call_id)
+        self.run._started.pop(result.call_id, None)
         if self.outlet:
             self.outlet.put(result)
 
@@ -120,9 +121,12 @@ class TracedRunner(Runner):
 
     async def answer(self, call: ToolCall) -> ToolResult | None:
         with self._tracing.call(call, self.tools._find(call.name)) as record:
-            result = await super().answer(call)
+            result = await self.settle(call)
             record(result)
         return result
+
+    async def settle(self, call: ToolCall) -> ToolResult | None:
+        return await super().answer(call)
 
 
 class JournalledRunner(TracedRunner):
@@ -138,20 +142,30 @@ class JournalledRunner(TracedRunner):
         super().__init__(tracing, tools, context, decisions, max_concurrency)
         self.run_id = journal.run.id
         self._journal = journal
-        self._interrupted = set(journal.run._started)
+        self._interrupted = dict(journal.run._started)
 
-    async def answer(self, call: ToolCall) -> ToolResult | None:
+    async def settle(self, call: ToolCall) -> ToolResult | None:
         decision = self.decisions.get(call.id)
-        if call.id in self._interrupted and not (decision and decision._kind == "answer"):
-            tool = self.tools._find(call.name)
-            if tool is None or not tool._remembers_calls:
-                return failure(call, UNKNOWN_OUTCOME)
-            self.decisions[call.id] = Decision("approve")  # It passed that gate before it started.
-        return await super().answer(call)
+        if call.id not in self._interrupted or (decision and decision._kind == "answer"):
+            return await super().settle(call)
+        tool = for_recall(self.tools._find(call.name), call.arguments, self._interrupted[call.id])
+        # It was approved before it started. It takes the usual path, since middleware may have to redact its result.
+        result = None if tool is None else await self._answer(tool, call, approved=True)
+        if result is None:
+            return failure(call, UNKNOWN_OUTCOME)
+        if isinstance(result.exception, InvalidArguments | NotSent):  # Refused now, it may have run before.
+            return failure(call, UNKNOWN_OUTCOME, result.exception)
+        return result
 
     async def starting(self, call: ToolCall) -> None:
+        if call.id in self._interrupted:  # An earlier process began it, and nothing here can undo that.
+            return
         decision = self.decisions.get(call.id)
-        await self._journal.add_start(call, edited=decision is not None and decision._kind == "edit")
+        await self._journal.add_start(
+            call,
+            edited=decision is not None and decision._kind == "edit",
+            is_sent=for_recall(self.tools._find(call.name), call.arguments) is not None,
+        )
 
     async def finished(self, result: ToolResult) -> None:
         await self._journal.add_result(result)

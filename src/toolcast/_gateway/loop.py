@@ -83,8 +83,8 @@ class Loop:
                     if run.stop_reason != "running":  # It was never taken up, so the stored run still holds.
                         raise
                     run.stop_reason = "error" if isinstance(error, Exception) else "cancelled"
-                    if isinstance(error, ProviderError):
-                        error.run = run
+                    if isinstance(error, Exception):  # Or a caller would retry from its old copy, and repeat calls.
+                        vars(error)["run"] = run
                     await journal.save_before_raising(error)
                     raise
                 run.stop_reason = "max_seconds"

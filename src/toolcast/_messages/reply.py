@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal
 
 from toolcast._messages.message import Message, ToolCall
 
@@ -18,6 +18,10 @@ class Usage:
     output_tokens: int = 0
     cached_tokens: int = 0
     reasoning_tokens: int = 0
+
+    def __post_init__(self) -> None:
+        for count in fields(self):
+            object.__setattr__(self, count.name, token_count(getattr(self, count.name)))
 
     @property
     def total_tokens(self) -> int:
@@ -52,6 +56,14 @@ class Reply:
     @property
     def tool_calls(self) -> list[ToolCall]:
         return list(self.message.tool_calls)
+
+
+def token_count(given: Any) -> int:
+    """Some servers count in floats or text, or give -1 for "unknown". No reply is worth losing over that."""
+    try:
+        return max(int(float(given)), 0)
+    except (TypeError, ValueError, OverflowError):
+        return 0
 
 
 def correction(report: str) -> str:

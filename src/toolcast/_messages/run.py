@@ -21,8 +21,8 @@ class Run:
     usage: Usage = field(default_factory=Usage)
     steps: int = 0
     stop_reason: str = "running"
-    _started: set[str] = field(default_factory=set, repr=False)
-    """The open calls whose handlers may have begun."""
+    _started: dict[str, int] = field(default_factory=dict, repr=False)
+    """The open calls whose handlers may have begun: the Unix time at which each went to a worker, or else 0."""
 
     @property
     def text(self) -> str:
@@ -54,10 +54,10 @@ class Run:
         return read_run(text)
 
     def _copy(self) -> Run:
-        return replace(self, messages=list(self.messages), _started=set(self._started))
+        return replace(self, messages=list(self.messages), _started=dict(self._started))
 
     def _tidied(self) -> Run:
         """A copy, whose `messages` the caller may have changed in any way that `messages=` takes."""
         tidied = replace(self, messages=read_history(self.messages))
-        tidied._started = {call.id for call in tidied.interrupted}
+        tidied._started = {call.id: self._started[call.id] for call in tidied.interrupted}
         return tidied

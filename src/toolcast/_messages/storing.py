@@ -32,11 +32,12 @@ def write_run(run: Run) -> str:
             "model": run.model,
             "stop_reason": run.stop_reason,
             "steps": run.steps,
-            # Some providers count in floats, or give -1 for "unknown".
-            "usage": {name: max(int(getattr(run.usage, name)), 0) for name in _COUNTS},
+            "usage": {name: getattr(run.usage, name) for name in _COUNTS},
             "started": sorted(run._started),
             "messages": [write_result(e) if isinstance(e, ToolResult) else _write_message(e) for e in run.messages],
         }
+        if sent_at := {call_id: moment for call_id, moment in run._started.items() if moment}:
+            stored["sent_at"] = sent_at
         _read_stored(stored)  # What could not be opened again must fail now, while the run is still at hand.
         return json.dumps(stored)
     except (TypeError, ValueError, OverflowError, RecursionError) as error:
@@ -136,7 +137,8 @@ def _read_stored(stored: Json) -> Run:
         for call_id in started:
             if not isinstance(call_id, str) or call_id not in open_ids:
                 raise ValueError(f"{quote(call_id, 40)} is not the id of an open call")
-        run._started = set(started)
+        place, sent_at = "sent_at", _field(stored, "sent_at", dict, {})
+        run._started = {call_id: _field(sent_at, call_id, int, 0) for call_id in started}
     except (TypeError, ValueError, RecursionError, DefinitionError) as error:
         raise ValueError(f"at {place}, {error}") from None
     return run

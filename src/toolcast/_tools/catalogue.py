@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from typing import Any, Self, Unpack
 
-from toolcast._errors import ToolError
+from toolcast._errors import InvalidArguments, ToolError
 from toolcast._messages.declaration import FunctionDeclaration
 from toolcast._messages.message import ToolCall
 from toolcast._messages.result import ToolResult
 from toolcast._tools.context import ToolContext
 from toolcast._tools.options import ToolOptions
+from toolcast._tools.recalling import Recalls, for_recall
 from toolcast._tools.running import Runner, failure
 from toolcast._tools.tool import Tool
 from toolcast._tools.toolset import Ranker, Toolset
@@ -39,7 +40,7 @@ def search_tool(catalogue: Toolset, limit: int, ranker: Ranker | None) -> Tool[.
     return Tool(FunctionDeclaration("search_tools", description, _SEARCH), search, annotations={"readOnlyHint": True})
 
 
-class CallingTool(Tool[..., Any]):
+class CallingTool(Tool[..., Any], Recalls):
     """Passes a call on along the usual path, so the tool's own validation, approval and limits hold."""
 
     def __init__(self, catalogue: Toolset) -> None:
@@ -51,6 +52,14 @@ class CallingTool(Tool[..., Any]):
     def with_options(self, **options: Unpack[ToolOptions]) -> Self:
         """They go to the tools behind this one, whose approval could otherwise be switched off from here."""
         return type(self)(self._catalogue.with_options(**options))._renamed(self.name, self._alias)
+
+    def _for_recall(self, arguments: Any, sent_at: int) -> Tool[..., Any] | None:
+        try:
+            asked = self._declaration._parameters.accept(arguments, closed=self._binding.closed)
+        except InvalidArguments:
+            return None
+        behind = for_recall(self._catalogue._find(asked["name"]), asked.get("arguments", {}), sent_at)
+        return None if behind is None else type(self)(Toolset([behind]))._renamed(self.name, self._alias)
 
     async def _would_wait(self, arguments: dict[str, Any], context: ToolContext[Any]) -> bool:
         try:

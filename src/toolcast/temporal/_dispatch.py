@@ -22,6 +22,7 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from toolcast._errors import ToolError
 from toolcast._messages.result import ToolResult
+from toolcast._tools.recalling import NotSent
 from toolcast.temporal._payloads import Request, pack_request, unpack_request, unpack_result
 from toolcast.temporal._workflow import CallWorkflow, Schedule
 
@@ -44,6 +45,7 @@ class Dispatch:
     queue: str
     request: Request
     schedule: Schedule
+    may_start: bool
 
     def __post_init__(self) -> None:
         self._handle: WorkflowHandle[Any, Any] = self.client.get_workflow_handle(_workflow_id(self.request))
@@ -59,6 +61,8 @@ class Dispatch:
                 await self._terminate("No worker took the call.")
                 return await self._follow(is_new, None)  # The history tells whether one took it at the last moment.
         except RPCError as error:
+            if error.status == RPCStatusCode.NOT_FOUND:
+                raise ToolError(f"Temporal has no record of this call to {self.request.name}. {_UNKNOWN}") from error
             logger.error("Temporal failed during call %r of %s: %s", self.request.call_id, self.request.name, error)
             raise ToolError(
                 f"the Temporal server could not be reached during {self.request.name} ({error.status.name}). {_UNKNOWN}"
@@ -72,9 +76,11 @@ class Dispatch:
 
     async def _start(self) -> bool:
         """Whether the call is new to Temporal."""
+        if not self.may_start:
+            return False
         name, payload = self.request.name, pack_request(self.request)
         if len(payload) > self.request.max_payload_bytes:
-            raise ToolError(
+            raise NotSent(
                 f"{name} was not run: its arguments take {len(payload):,} bytes, and Temporal's payload limit is "
                 f"{self.request.max_payload_bytes:,} (max_payload_bytes). Send less at a time."
             )
@@ -93,7 +99,7 @@ class Dispatch:
         except RPCError as error:
             if error.status not in _REFUSALS:
                 raise
-            raise ToolError(
+            raise NotSent(
                 f"Temporal refused this request to run {name}, of {len(payload):,} bytes: {error.message}"
             ) from error
         return True

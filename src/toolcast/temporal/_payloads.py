@@ -8,6 +8,8 @@ from __future__ import annotations
 import json
 from collections.abc import Callable
 from dataclasses import dataclass, fields
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 from toolcast._errors import InvalidArguments, ToolcastError, ToolError
@@ -35,7 +37,12 @@ class Request:
 
 def middleware_name(middleware: Callable[..., Any]) -> str:
     """Without its module, which differs between a script and the same file as a worker loads it."""
-    return getattr(middleware, "__qualname__", type(middleware).__qualname__)
+    if isinstance(middleware, partial):
+        return middleware_name(middleware.func)
+    name: str = getattr(middleware, "__qualname__", type(middleware).__qualname__)
+    if name.endswith("<lambda>"):  # Or any lambda at the caller would switch off all those at the worker.
+        return f"{Path(middleware.__code__.co_filename).name}:{middleware.__code__.co_firstlineno}"
+    return name
 
 
 def pack_request(request: Request) -> bytes:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn, Self, Unpack
@@ -16,6 +17,7 @@ from toolcast._tools.context import ToolContext
 from toolcast._tools.handlers import Arguments, Binding
 from toolcast._tools.invoking import call_anything
 from toolcast._tools.options import ToolOptions
+from toolcast._tools.recalling import Recalls
 from toolcast._tools.tool import Tool
 from toolcast._tools.toolset import Item, Toolset
 from toolcast.temporal._dispatch import Dispatch
@@ -24,6 +26,7 @@ from toolcast.temporal._settings import check_count, check_function, check_route
 from toolcast.temporal._workflow import Schedule
 
 _MOST_ATTEMPTS = 2**31 - 1
+_SECONDS_SURELY_KEPT = 1800  # Half of Temporal's shortest retention period, to allow for clocks that differ.
 
 
 def remote(
@@ -61,6 +64,7 @@ class _Route:
     queue_timeout: float
     heartbeat_timeout: float
     max_payload_bytes: int
+    may_start: bool = True
 
 
 @dataclass(frozen=True)
@@ -81,7 +85,7 @@ class _KeepingJSON:
         return self.local.named(*args[2])
 
 
-class RemoteTool(Tool[..., Any]):
+class RemoteTool(Tool[..., Any], Recalls):
     def __init__(self, local: Tool[..., Any], route: _Route) -> None:
         self._set_up(local._declaration, self._send, _KeepingJSON(local._binding), {})
         self._local, self._route = local, route
@@ -89,10 +93,14 @@ class RemoteTool(Tool[..., Any]):
         self._predicate_binding = local._predicate_binding
         self._read_output_schema = local._read_output_schema
         self._alias, self._source, self._never_strict = local._alias, local._source, local._never_strict
-        self._remembers_calls = True
 
     def with_options(self, **options: Unpack[ToolOptions]) -> Self:
         return type(self)(self._local.with_options(**options), self._route)._renamed(self.name, self._alias)
+
+    def _for_recall(self, arguments: Any, sent_at: int) -> Self:
+        """A recent call that Temporal does not know never reached it. Any other may have run, and been forgotten."""
+        route = replace(self._route, may_start=abs(int(time.time()) - sent_at) < _SECONDS_SURELY_KEPT)
+        return type(self)(self._local, route)._renamed(self.name, self._alias)
 
     def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise DefinitionError(f"tool {self.name!r} runs on a worker; use `await tools.call({self.name!r}, arguments)`")
@@ -113,7 +121,7 @@ class RemoteTool(Tool[..., Any]):
             max_payload_bytes=route.max_payload_bytes,
         )
         schedule = Schedule(min(options.retries + 1, _MOST_ATTEMPTS), route.queue_timeout, route.heartbeat_timeout)
-        return await Dispatch(route.client, route.queue, request, schedule).result()
+        return await Dispatch(route.client, route.queue, request, schedule, route.may_start).result()
 
     async def _part_to_send(self, context: Any) -> Any:
         if self._route.send_context is None:

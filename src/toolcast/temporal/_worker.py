@@ -12,7 +12,7 @@ from typing import Any
 
 from temporalio import activity
 from temporalio.client import Client
-from temporalio.exceptions import ApplicationError
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.worker import Worker
 
 from toolcast._errors import DefinitionError
@@ -78,9 +78,10 @@ class _Handlers:
         try:
             answer = pack_result(await self._answer(request, call))
         except asyncio.CancelledError:
-            if activity.is_worker_shutdown():
-                raise ApplicationError("it was shut down") from None
-            raise
+            cause = "it was shut down" if activity.is_worker_shutdown() else "the call was ended"
+            logger.warning("Call %r to %r was given up: %s", call.id, call.name, cause)
+            # Temporal logs any other failure with its traceback, as though the handler had crashed.
+            raise ApplicationError(cause, category=ApplicationErrorCategory.BENIGN) from None
         finally:
             beating.cancel()
         if len(answer) <= request.max_payload_bytes:

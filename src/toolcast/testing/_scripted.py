@@ -38,7 +38,7 @@ class ScriptedModel(Model):
 
     def __init__(
         self,
-        turns: Iterable[ScriptedTurn] | str | Call,
+        turns: Iterable[ScriptedTurn] | str | Call | ProviderError,
         *,
         provider: str = "openai",
         strict: bool | Literal["auto"] = "auto",
@@ -50,7 +50,8 @@ class ScriptedModel(Model):
         super().__init__(spec, strict=strict, dialect=dialect, **settings)
         self._access = Access(self._provider, "http://scripted.invalid", "", {})
         # A tuple such as ("Hello.", "Bye.") is a script, and ("add", {...}) could not be one.
-        alone = isinstance(turns, str | ToolCall) or (_is_pair(turns) and isinstance(turns[1], Mapping))
+        is_call = _is_pair(turns) and isinstance(turns[1], Mapping)
+        alone = is_call or isinstance(turns, str | Mapping) or not isinstance(turns, Iterable)
         script: Any = [turns] if alone else turns
         self._turns = deque(
             turn if isinstance(turn, ProviderError) else _parts(turn, number) for number, turn in enumerate(script, 1)

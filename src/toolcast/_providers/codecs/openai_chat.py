@@ -17,7 +17,7 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from toolcast._messages.image import Image, to_data_url
-from toolcast._messages.reply import FinishReason, Usage
+from toolcast._messages.reply import FinishReason, Usage, token_count
 from toolcast._providers.codec import Assembler, Codec, offered, reported_failure
 from toolcast._providers.codecs.openai_chat_stream import ChatAssembler, split_content
 from toolcast._providers.wire import (
@@ -159,7 +159,12 @@ class OpenAIChat(Codec):
             raise reported_failure(choice if choice.get("error") else {"error": "the model failed while it answered"})
         if reason == "insufficient_system_resource":  # DeepSeek's; it may fall inside a call.
             raise Failure(f"the provider broke off the reply ({reason}), so none of its calls is run", 503)
-        return WireReply(self.kept_turn(choice["message"]), _FINISH.get(reason, "other"), usage)
+        turn = self.kept_turn(choice["message"])
+        if reason in ("tool_calls", "function_call"):
+            said = self.read_turn(turn)
+            if not (said.calls or said.text.strip()):  # The server lost the call, so this is no chosen silence.
+                return WireReply(turn, "other", usage)
+        return WireReply(turn, _FINISH.get(reason, "other"), usage)
 
     def kept_turn(self, message: Json) -> Json:
         turn = {"role": "assistant"} | {key: message[key] for key in _SENT_BACK if message.get(key) not in (None, [])}
@@ -191,7 +196,7 @@ def _part(part: str | Image) -> Json:
 
 
 def _usage(usage: Json) -> Usage:
-    prompt, completion = usage.get("prompt_tokens") or 0, usage.get("completion_tokens") or 0
+    prompt, completion = token_count(usage.get("prompt_tokens")), token_count(usage.get("completion_tokens"))
     details = [usage.get("prompt_tokens_details") or {}, usage.get("completion_tokens_details") or {}, usage]
 
     def count(*names: str) -> int:
@@ -200,7 +205,7 @@ def _usage(usage: Json) -> Usage:
     return Usage(
         input_tokens=prompt,
         # Some look-alikes count reasoning in the total alone.
-        output_tokens=max(completion, (usage.get("total_tokens") or 0) - prompt),
+        output_tokens=max(completion, token_count(usage.get("total_tokens")) - prompt),
         cached_tokens=count("cached_tokens", "prompt_cache_hit_tokens", "num_cached_tokens"),
         reasoning_tokens=count("reasoning_tokens"),
     )
