@@ -131,9 +131,9 @@ class Builder:
             )
         self._building[key] = None
         piece = build()
-        if later := self._building.pop(key):
-            later.conversion = piece.conversion
-            piece = self._define(later.name, piece)
+        if awaited := self._building.pop(key):
+            awaited.conversion = piece.conversion
+            piece = self._define(awaited.name, piece)
         elif name and has_references:
             piece = self._define(self._new_name(name), piece)
         self._built[key] = self.within_budget(piece)

@@ -40,7 +40,7 @@ def alternatives(builder: Builder, place: Place, found: Alternatives, where: Whe
     if unconstrained and not shapes:
         shapes = _hinted(builder, unconstrained)
     if not shapes:
-        piece = anything(builder, place) if unconstrained else _nothing(builder, place)
+        piece = anything(builder, place, where) if unconstrained else _nothing(builder, place)
         return teller.describe(piece, said, told)
     if len(shapes) == 1 and not unconstrained:
         return builder.shape(shapes[0], where, said)

@@ -10,7 +10,7 @@ from toolcast._schema.casting.passes.maps import entries_of
 from toolcast._schema.casting.passes.scalars import null
 from toolcast._schema.casting.passes.text import leave_open
 from toolcast._schema.casting.passes.unions import Option, choice
-from toolcast._schema.casting.piece import Piece
+from toolcast._schema.casting.piece import Piece, Where
 from toolcast._schema.casting.shapes import Place
 
 if TYPE_CHECKING:
@@ -21,18 +21,20 @@ _LEVELS_WITH_REFERENCES = 2
 _LEVELS_INLINED = 1
 
 
-def anything(builder: Builder, place: Place) -> Piece:
+def anything(builder: Builder, place: Place, where: Where) -> Piece:
     dialect = builder.dialect
     if not dialect.needs_type:
         return Piece({})
     builder.teller.note(place.musts, "spelled out as a choice of every type", "every value needs a type")
-    return _any_value(builder, _LEVELS_INLINED if dialect.references == "none" else _LEVELS_WITH_REFERENCES)
+    piece = _any_value(builder, _LEVELS_INLINED if dialect.references == "none" else _LEVELS_WITH_REFERENCES)
+    # Its size is no fault of the schema's, and counts only against unrolling recursion further.
+    return Piece(piece.schema, piece.conversion, piece.size if where.laps else 1)
 
 
 def _any_value(builder: Builder, levels: int) -> Piece:
     piece = builder.shared(("any", levels), partial(_spell_out, builder, levels), name="Any")
     assert piece is not None
-    return Piece(piece.schema, piece.conversion)  # Its size is fixed, and no fault of the schema's.
+    return piece
 
 
 def _spell_out(builder: Builder, levels: int) -> Piece:
