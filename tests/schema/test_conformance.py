@@ -1,4 +1,4 @@
-"""The laws on real tools and on the JSON Schema test suite, as the shared judge measures them."""
+"""The laws on real tools and on the JSON Schema test suite, as the shared judge measures them: 5 minutes of CPU."""
 
 import runpy
 from functools import lru_cache
