@@ -9,12 +9,13 @@ from pathlib import Path
 from toolcast._documents.reading import SUFFIXES, read_documents
 from toolcast._errors import DefinitionError
 from toolcast._loading.python import load_file, load_module
+from toolcast._tools.entries import LISTS
 from toolcast._tools.importing import Outcome, only_tools, read_each
 from toolcast._tools.toolset import Toolset
 
 
 def load_tools(source: str | os.PathLike[str]) -> Toolset:
-    """The tools of a JSON, JSON Lines, YAML or `.py` file, `file.py:name`, `module` or `module:attribute`.
+    """The tools of a JSON, JSON Lines, YAML, OpenAPI or `.py` file, `file.py:name`, `module` or `module:attribute`.
 
     Of a whole Python file or module, that is its variable `tools`; or else its tools and toolsets; or else
     its public functions.
@@ -49,12 +50,30 @@ def _load_data(path: Path) -> Iterator[Outcome]:
     for document in read_documents(path):
         if isinstance(document, DefinitionError):
             yield document
+        elif _is_openapi(document.value):
+            from toolcast.openapi._load import read_operations
+
+            yield from read_operations(document)
+        elif _is_mcp_config(document.value):
+            raise DefinitionError(
+                f"{path} lists MCP servers, and loading a file starts none; use toolcast.mcp.connect({str(path)!r})"
+            )
         elif document.slip:
             yield document.slip
         else:
             yield from read_each(document.value, document.place, in_python=False)
     if document is None:
         raise DefinitionError(f"{path} is empty; write a tool or a list of tools in it")
+
+
+def _is_openapi(value: object) -> bool:
+    return isinstance(value, dict) and bool(value.keys() & {"openapi", "swagger"}) and "name" not in value
+
+
+def _is_mcp_config(value: object) -> bool:
+    """VS Code calls the same map `servers`."""
+    servers = value.get("mcpServers", value.get("servers")) if isinstance(value, dict) else None
+    return isinstance(value, dict) and isinstance(servers, dict) and value.keys().isdisjoint(("name", *LISTS))
 
 
 def _is_dotted_name(text: str) -> bool:

@@ -51,9 +51,26 @@ class _Definition(TypedDict):
     schema: _FunctionSchema
 
 
+class _Retry(TypedDict, total=False):
+    maxAttempts: int
+    initialDelay: float
+    exponentialFactor: float
+
+
+class _HttpRequest(TypedDict):
+    type: Literal["http"]
+    method: str
+    url: str
+    headers: NotRequired[Mapping[str, str]]
+    query: NotRequired[Mapping[str, Any]]
+    body: NotRequired[Mapping[str, Any]]
+    retry: NotRequired[_Retry]
+
+
 class ToolType(TypedDict):
-    """A tool as one dict. The handler, sync or async, gets the validated arguments as one value."""
+    """A tool as one dict. The validated arguments go as one value to the handler, or else to the HTTP `request`."""
 
     type: Literal["function"]
     definition: _Definition
     handler: NotRequired[Callable[..., Any]]
+    request: NotRequired[_HttpRequest]

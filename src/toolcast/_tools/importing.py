@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pkgutil import resolve_name
 from typing import Any
 
 from toolcast._errors import DefinitionError
@@ -20,6 +21,10 @@ Outcome = Tool[..., Any] | BuiltIn | DefinitionError
 _WRAPPERS = ("function", "toolSpec")
 _OUTPUT_KEYS = ("outputSchema", "output_schema", "responseJsonSchema", "response_json_schema", "response")
 _KEYS = ("name", "description", *SCHEMA_KEYS, "outputSchema", "output_schema", "annotations", "handler")
+
+
+class Unreadable(DefinitionError):
+    """A fault in one tool of someone else's document, which is no reason to go without the others."""
 
 
 def imported_tool(
@@ -82,14 +87,20 @@ def read_each(data: Any, source: str, *, in_python: bool) -> Iterator[Outcome]:
 
 def only_tools(outcomes: Iterable[Outcome]) -> list[Tool[..., Any]]:
     tools: list[Tool[..., Any]] = []
-    skipped = []
+    skipped, unreadable = [], []
     for outcome in outcomes:
-        if isinstance(outcome, DefinitionError):
+        if isinstance(outcome, Unreadable):
+            unreadable.append(outcome)
+        elif isinstance(outcome, DefinitionError):
             raise outcome
-        if isinstance(outcome, BuiltIn):
+        elif isinstance(outcome, BuiltIn):
             skipped.append(f"{outcome.place}: {quote(outcome.kind)} is a provider's built-in tool, not a function")
         else:
             tools.append(outcome)
+    if unreadable and not tools:
+        raise DefinitionError(str(unreadable[0]))
+    for error in unreadable:
+        warn(f"{error}. It is skipped")
     if skipped and not tools:
         raise DefinitionError(f"{skipped[0]}; send it to that provider yourself, or declare a function in its place")
     for message in skipped:
@@ -104,15 +115,21 @@ def _read_entry(entry: Entry, in_python: bool) -> Tool[..., Any]:
         handler = outer.get("handler", fields.get("handler"))
         if handler is not None and not in_python:
             raise DefinitionError("a data file cannot hold a handler; remove it, or define the tool in a .py file")
+        request = outer.get("request") if "definition" in outer else None
+        if handler is not None and request is not None:
+            raise DefinitionError('a ToolType has a "handler" or a "request", not both; keep one')
         schema, options = _schema(fields), _options(fields)
     except DefinitionError as error:
         raise DefinitionError(f"{entry.place}: {error}") from None
     name, description = fields.get("name"), fields.get("description")
+    if request is not None:
+        endpoint_tool: Callable[..., Tool[..., Any]] = resolve_name("toolcast.openapi._endpoints:endpoint_tool")
+        return endpoint_tool(name, description, schema, request, entry.place)
     return imported_tool(name, description, schema, handler, source=entry.place, options=options, remote=False)
 
 
 def _tool_type_fields(outer: Mapping[str, Any], in_python: bool) -> Mapping[str, Any]:
-    _refuse_others(outer, ("type", "definition", "handler"))
+    _refuse_others(outer, ("type", "definition", "handler", "request"))
     if outer.get("type", "function") != "function":
         raise DefinitionError('the type of a ToolType must be "function"')
     definition = _object(outer["definition"], "definition")

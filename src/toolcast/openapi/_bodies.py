@@ -1,0 +1,176 @@
+"""An operation's request body: the media type to send, and the schema to show."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from toolcast._errors import DefinitionError
+from toolcast._schema.keywords import ANNOTATIONS, Node
+from toolcast._schema.problems import quote
+from toolcast.openapi._document import Api, Part, is_true, listed, mapping, text
+from toolcast.openapi._parameters import Parameter, described, read_style
+from toolcast.openapi._payloads import Kind, Payload
+from toolcast.openapi._schemas import Schemas
+from toolcast.openapi._styles import NOT_IN_HEADERS
+
+_FORM = "application/x-www-form-urlencoded"
+_PREFERRED = (r"application/json$", r"merge-patch\+json$", r"[/+]json$", r"^(\*|application)/\*$", _FORM, "^multipart/")
+_OF_A_PLAIN_OBJECT = ANNOTATIONS | {
+    "type",
+    "properties",
+    "required",
+    "additionalProperties",
+    "allOf",
+    "$ref",
+    "nullable",
+}
+_ANY_BRANCH = ("allOf", "anyOf", "oneOf")
+_HOW_TO_GIVE_A_FILE = "The file's content, as text or as data:TYPE;name=FILENAME;base64,DATA."
+
+
+@dataclass
+class RequestBody:
+    payload: Payload
+    schema: Node
+    required: bool
+    members: Node | None = None
+    """Its properties, where it is just an object of those, so that they can be arguments themselves."""
+    required_members: tuple[str, ...] = ()
+
+
+def read_body(api: Api, schemas: Schemas, operation: Part, parameters: list[Parameter]) -> RequestBody | None:
+    written = api.follow(operation.get("requestBody")) or _from_parameters(api, schemas, operation, parameters)
+    content = mapping(written.get("content"))
+    if not content and written.get("schema"):
+        content = {"application/json": written}
+    if not content:
+        return None
+    media_type = min(map(str, content), key=_rank)
+    if NOT_IN_HEADERS.search(media_type):
+        raise DefinitionError(f"{quote(media_type)} is not a media type; write one such as application/json")
+    media = api.follow(content.get(media_type))
+    schema = described(schemas.read(media.get("schema")), written.get("description"))
+    kind, media_type = _kind(media_type.strip(), schemas.alongside(schema))
+    required = is_true(written.get("required"))
+    if kind in ("text", "file"):
+        return RequestBody(Payload(kind, media_type), _as_text(schemas, schema, kind, media_type), required)
+    members, required_members = _members(schemas.alongside(schema))
+    if kind == "json":
+        return RequestBody(Payload(kind, media_type), schema, required, members, required_members)
+    files = _files(schemas, schema) if kind == "multipart" else frozenset()
+    if members is not None:
+        members = {name: _explained(member) if name in files else member for name, member in members.items()}
+    if files:
+        schema = described(schema, f"{', '.join(sorted(files))}: {_HOW_TO_GIVE_A_FILE}")
+    encodings = {str(name): mapping(held) for name, held in mapping(media.get("encoding")).items()}
+    styles = {name: read_style(held, "form") for name, held in encodings.items() if held.keys() & {"style", "explode"}}
+    part_types = {name: text(held.get("contentType")) for name, held in encodings.items()}
+    part_types = {name: held for name, held in part_types.items() if re.fullmatch(r"[\w.+-]+/[\w.+-]+", held)}
+    payload = Payload(kind, media_type, styles, part_types, files)
+    return RequestBody(payload, schema, required, members, required_members)
+
+
+def _from_parameters(api: Api, schemas: Schemas, operation: Part, parameters: list[Parameter]) -> Part:
+    """Swagger's `body` and `formData` parameters, as OpenAPI 3 writes them."""
+    consumes = [str(each) for each in listed(operation.get("consumes") or api.root.get("consumes"))]
+    bodies = [each for each in parameters if each.place == "body"]
+    fields = [each for each in parameters if each.place == "form"]
+    if len(bodies) == 1 and not fields:
+        media = {"schema": bodies[0].written_schema()}
+        return {**bodies[0].written, "content": dict.fromkeys(consumes or ["application/json"], media)}
+    if not bodies and not fields:
+        return {}
+    if fields:
+        has_file = any(_files(schemas, {"properties": {each.name: each.schema(schemas)}}) for each in fields)
+        forms = [each for each in consumes if _essence(each) in (_FORM, "multipart/form-data")]
+        consumes = ["multipart/form-data"] if has_file else forms or [_FORM]
+    fields += bodies  # Only one is allowed, and those who write several mean the members of one.
+    properties = {
+        each.name: {**mapping(each.written_schema()), "description": each.written.get("description")} for each in fields
+    }
+    required = [each.name for each in fields if each.required]
+    styles = {each.name: each.style(api) for each in fields if each.written.get("type") == "array"}
+    encoding = {name: {"style": style.name, "explode": style.explode} for name, style in styles.items()}
+    media = {"schema": {"type": "object", "properties": properties, "required": required}, "encoding": encoding}
+    return {"required": bool(required), "content": dict.fromkeys(consumes or ["application/json"], media)}
+
+
+def _essence(media_type: str) -> str:
+    return media_type.partition(";")[0].strip().lower()
+
+
+def _rank(media_type: str) -> int:
+    matches = (rank for rank, pattern in enumerate(_PREFERRED) if re.search(pattern, _essence(media_type)))
+    return next(matches, len(_PREFERRED))
+
+
+def _kind(media_type: str, parts: list[Node]) -> tuple[Kind, str]:
+    essence = _essence(media_type)
+    is_text = any(part.get("type") == "string" for part in parts)
+    is_structured = any(part.get("type") in ("object", "array") or "properties" in part for part in parts)
+    if essence.endswith(("/json", "+json")):
+        return "json", "application/json" if "*" in essence else media_type
+    if any(map(_is_file, parts)):
+        return "file", media_type
+    if essence in ("*/*", "application/*"):
+        return "json", "application/json"
+    if essence == _FORM and not is_text:
+        return "form", media_type
+    if essence.startswith("multipart/") and not is_text:
+        return "multipart", essence
+    if essence.endswith("yaml") and is_structured:  # JSON is YAML too.
+        return "json", media_type
+    if essence.startswith("text/") or essence.endswith(("xml", "yaml", "json", "jsonl", _FORM)):
+        return "text", media_type.replace("text/*", "text/plain")
+    return "file", media_type
+
+
+def _as_text(schemas: Schemas, schema: Node, kind: Kind, media_type: str) -> Node:
+    """The schema of such a body describes what the text means, where the argument is the text itself."""
+    parts = schemas.alongside(schema)
+    if not any(part.get("type") in ("string", "number", "integer", "boolean") for part in parts):
+        names = ", ".join(name for part in parts for name in part.get("properties", ()))
+        told = described({"description": f"It holds: {names}." if names else ""}, schema.get("description"))
+        schema = {"type": "string", **told}
+    return _explained(schema, f"Sent as {media_type}. {_HOW_TO_GIVE_A_FILE if kind == 'file' else ''}")
+
+
+def _explained(node: Node, how: str = _HOW_TO_GIVE_A_FILE) -> Node:
+    return node | {"description": f"{node.get('description', '')} {how}".strip()}
+
+
+def _members(parts: list[Node]) -> tuple[Node | None, tuple[str, ...]]:
+    members: Node = {}
+    required: list[str] = []
+    for part in parts:
+        is_plain = part.keys() <= _OF_A_PLAIN_OBJECT and part.get("type", "object") == "object"
+        if not is_plain or part.get("additionalProperties", False) is not False:
+            return None, ()
+        for name, member in part.get("properties", {}).items():
+            required += [name] if member.get("required") is True else []
+            member = described(member, None)
+            members[name] = {"allOf": [members[name], member]} if members.get(name, member) != member else member
+        required += part["required"] if isinstance(part.get("required"), list) else []
+    if not members and not any("additionalProperties" in part for part in parts):
+        return None, ()  # Any object.
+    if not members.keys() >= set(required):
+        return None, ()
+    return members, tuple(dict.fromkeys(required))
+
+
+def _files(schemas: Schemas, form: Node) -> frozenset[str]:
+    def holds_files(member: Any) -> bool:
+        parts = schemas.alongside(member, _ANY_BRANCH)
+        items = [part["items"] for part in parts if isinstance(part.get("items"), dict)]
+        return any(map(_is_file, parts + [part for item in items for part in schemas.alongside(item, _ANY_BRANCH)]))
+
+    members = (pair for part in schemas.alongside(form, _ANY_BRANCH) for pair in part.get("properties", {}).items())
+    return frozenset(name for name, member in members if holds_files(member))
+
+
+def _is_file(node: Node) -> bool:
+    if node.get("format") in ("binary", "file") or node.get("contentEncoding") == "binary":
+        return True
+    return "contentEncoding" not in node and "json" not in str(node.get("contentMediaType", "json"))

@@ -1,0 +1,98 @@
+"""A `ToolType` that names an HTTP endpoint in place of a handler."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from toolcast._errors import DefinitionError
+from toolcast._schema.parsing import checked
+from toolcast._schema.problems import Problems, quote, suggest
+from toolcast.openapi._credentials import read_headers, secrets_of
+from toolcast.openapi._payloads import Payload
+from toolcast.openapi._route import PLACEHOLDER, Body, Route, Slot, read_url
+from toolcast.openapi._sending import Retry
+from toolcast.openapi._styles import Style
+from toolcast.openapi._tool import TIMEOUT, Caller, HttpTool
+
+_METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS")
+_RETRY = {"maxAttempts": (3, 1, 100), "initialDelay": (1000, 0, 300_000), "exponentialFactor": (2, 1, 100)}
+"""The default, least and greatest value of each setting."""
+
+
+def endpoint_tool(name: Any, description: Any, schema: Any, request: Any, source: str) -> HttpTool:
+    try:
+        request = _settings(request, "request", ("type", "method", "url", "headers", "query", "body", "retry"))
+        route, retry = _route(request), _retry(request.get("retry"))
+    except DefinitionError as error:
+        raise DefinitionError(f"{source}: {error}") from None
+    caller = Caller(route, secrets_of(route.fixed, read_url(request["url"], "request.url")), retry)
+    timeout = TIMEOUT + sum(map(retry.wait, range(retry.retries)))
+    tool = HttpTool(name, description, schema, caller, source=source, closed=False, timeout=timeout)
+    root = tool._declaration._parameters.schema
+    listed = {name for part in root.alongside([root.root]) for name in part.get("properties", ())}
+    if unknown := [slot.name for slot in route.slots if slot.name not in listed]:
+        raise DefinitionError(
+            f"{source}: request.url has {{{unknown[0]}}}, which is not a parameter. {suggest(unknown[0], listed)}"
+        )
+    return tool
+
+
+def _route(request: Mapping[str, Any]) -> Route:
+    if request.get("type", "http") != "http":
+        raise DefinitionError('request.type must be "http"')
+    method = str(request.get("method")).upper()
+    if method not in _METHODS:
+        raise DefinitionError(f"request.method must be one of {', '.join(_METHODS).lower()}")
+    parts = re.fullmatch(r"([^/]*//[^/?#]*)([^#]*).*", str(request.get("url")).strip(), re.DOTALL)
+    server = read_url(parts[1] if parts else "", "request.url")
+    target = parts[2] if parts else ""
+    fixed = read_headers(request.get("headers"))
+    for name, value in _values(request, "query").items():
+        fixed.query += _query_pairs(name, value)
+    fixed.body = _values(request, "body")
+    slots = [Slot(name, "path", name, Style("simple", False)) for name in dict.fromkeys(PLACEHOLDER.findall(target))]
+    has_body = method in ("POST", "PUT", "PATCH") or (method == "DELETE" and fixed.body)
+    if fixed.body and not has_body:
+        raise DefinitionError(f"a {method} request has no body; move request.body to request.query")
+    is_form = fixed.headers.get("content-type", "").startswith("application/x-www-form-urlencoded")
+    payload = Payload("form", fixed.headers["content-type"]) if is_form else Payload()
+    return Route(method, server, target, slots, Body(payload, required=True) if has_body else None, fixed)
+
+
+def _query_pairs(name: str, value: Any) -> list[tuple[str, str]]:
+    return list(Style("deepObject" if isinstance(value, dict) else "form").pairs(name, value, str))
+
+
+def _values(request: Mapping[str, Any], key: str) -> dict[str, Any]:
+    if not isinstance(request.get(key), Mapping | None):
+        raise DefinitionError(f"request.{key} must be an object with keys")
+    try:
+        return dict(checked(request.get(key) or {}))
+    except Problems as error:
+        raise DefinitionError(f"request.{key} must be JSON: {error}") from None
+
+
+def _retry(given: Any) -> Retry:
+    if given is None:
+        return Retry()
+    given = _settings(given, "request.retry", list(_RETRY))
+    numbers = []
+    for key, (default, least, most) in _RETRY.items():
+        numbers.append(number := given.get(key, default))
+        whole = key == "maxAttempts"
+        if type(number) not in (int, float) or not least <= number <= most or (whole and number % 1):
+            wanted = f"a {'whole ' * whole}number from {least} to {most:,}"
+            raise DefinitionError(f"request.retry.{key} must be {wanted}, not {number!r:.40}")
+    attempts, milliseconds, factor = numbers
+    return Retry(int(attempts) - 1, milliseconds / 1000, factor, turned_away_writes=True)
+
+
+def _settings(given: Any, what: str, known: Sequence[str]) -> Mapping[str, Any]:
+    if not isinstance(given, Mapping):
+        raise DefinitionError(f"{what} must be an object with the keys {', '.join(known)}")
+    for key in given:
+        if key not in known:
+            raise DefinitionError(f"{what} has no key {quote(str(key))}. {suggest(str(key), known)}")
+    return given
