@@ -1,0 +1,1 @@
+"""Findings, differences and reports on tools."""

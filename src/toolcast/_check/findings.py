@@ -1,0 +1,86 @@
+"""What a check can find, under ids that never change."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+from toolcast._errors import DefinitionError
+from toolcast._schema.problems import suggest
+
+Severity = Literal["error", "warning", "advice"]
+SEVERITIES: tuple[Severity, ...] = ("error", "warning", "advice")
+
+
+class Rule(NamedTuple):
+    severity: Severity
+    summary: str
+
+
+RULES = {
+    "unreadable-tool": Rule("error", "the entry cannot be read as a tool"),
+    "duplicate-name": Rule("error", "an earlier tool has the same name"),
+    "illegal-name": Rule("error", "a provider refuses the tool's name"),
+    "long-description": Rule("error", "a provider refuses a description this long"),
+    "schema-refused": Rule("error", "a provider refuses the schema"),
+    "strict-budget": Rule("error", "a strict mode takes less than this in one request"),
+    "too-many-tools": Rule("error", "a provider takes fewer tools in one request"),
+    "schema-lossy": Rule("warning", "a provider takes the schema, and silently loses a part of it"),
+    "missing-description": Rule("advice", "the tool has no description"),
+    "undescribed-parameter": Rule("advice", "a parameter has no description"),
+    "prose-enum": Rule("advice", "a description lists choices that should be an enum"),
+    "prose-required": Rule("advice", "a parameter is described as required, and is not in required"),
+    "undeclared-required": Rule("advice", "required names a property that is not declared"),
+    "invalid-default": Rule("advice", "a default breaks its own schema"),
+    "missing-default": Rule("advice", "nothing says what leaving out an optional parameter means"),
+    "similar-tools": Rule("advice", "a model could hardly tell the tool from an earlier one"),
+}
+
+
+class Fault(NamedTuple):
+    """A finding before it is given its tool, providers and place."""
+
+    rule: str
+    pointer: str | None
+    message: str
+    cast: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Finding:
+    rule: str
+    severity: Severity
+    message: str
+    tool: str | None = None
+    """None where it is about all the tools, or about an entry that has no name."""
+    pointer: str | None = None
+    """Into the schema as written; None where it is not about the schema."""
+    providers: tuple[str, ...] = ()
+    cast: str | None = None
+    """What toolcast does about it when it sends the tool."""
+    file: str | None = None
+    line: int | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        return {field: getattr(self, field) for field in self.__slots__} | {"providers": list(self.providers)}
+
+
+def read_ignored(ignore: Iterable[str]) -> Callable[[Finding], bool]:
+    """Tells the findings that are switched off, by "rule" or "rule:tool"."""
+    pairs = set()
+    for entry in [ignore] if isinstance(ignore, str) else ignore:
+        rule, _, tool = str(entry).partition(":")
+        if rule not in RULES:
+            raise DefinitionError(f"{rule!r} is not a rule. {suggest(rule, RULES)}")
+        pairs.add((rule, tool or None))
+    return lambda finding: (finding.rule, None) in pairs or (finding.rule, finding.tool) in pairs
+
+
+def listed(names: Iterable[str], most: int = 6) -> str:
+    given = list(names)
+    return ", ".join(given[:most]) + (f" and {len(given) - most:,} more" if len(given) > most else "")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -1,0 +1,77 @@
+"""A report as one HTML page."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import json
+import zlib
+from importlib.resources import files
+from string import Template
+from typing import TYPE_CHECKING, Any
+
+from toolcast._check.findings import Finding
+from toolcast._check.outcomes import VERDICTS
+
+if TYPE_CHECKING:
+    from toolcast._check.report import Report, Row
+
+
+def render(report: Report) -> str:
+    style = _read("report.css")
+    script = "\n".join(map(_read, ("elements.js", "comparing.js", "detail.js", "matrix.js")))
+    data = {
+        "source": report._source,
+        "providers": report._providers,
+        "summary": report._summary(),
+        "findings": [f.to_dict() for f in report.findings if f.tool is None or f.rule == "unreadable-tool"],
+        "tools": [_tool(row) for row in report._rows],
+    }
+    return Template(_read("report.html")).substitute(
+        style=style,
+        style_hash=_digest(style),
+        script=script,
+        script_hash=_digest(script),
+        data=json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),  # So that nothing can end its element.
+    )
+
+
+def _tool(row: Row) -> dict[str, Any]:
+    """What the matrix needs, and the rest packed, to be opened only for the chosen tool."""
+    cells = {id(cell): cell for cell in row.cells}
+    positions = {key: position for position, key in enumerate(cells)}
+    declarations = {json.dumps(row.written): 0}
+    casts = [
+        {
+            "sent": declarations.setdefault(json.dumps(cell.sent), len(declarations)),
+            "faults": [fault._asdict() for fault in cell.faults],
+            "notes": [[note.pointer, note.action, note.reason] for note in cell.offer.notes],
+        }
+        for cell in cells.values()
+    ]
+    general = [finding for finding in row.findings if not finding.providers]
+    detail = {
+        "place": f"{row.file}:{row.line}" if row.line else row.file,
+        "declarations": list(declarations),
+        "casts": casts,
+        "columns": [positions[id(cell)] for cell in row.cells],
+        "findings": list(map(Finding.to_dict, general)),
+    }
+    return {
+        "name": row.name,
+        "about": row.written["description"][:200],
+        "rules": " ".join(dict.fromkeys(finding.rule for finding in row.findings)),
+        "tokens": row.size.tokens,
+        "general": len(general),
+        "verdicts": [VERDICTS.index(cell.verdict) for cell in row.cells],
+        "costs": [cell.size.tokens for cell in row.cells],
+        "packed": base64.b64encode(zlib.compress(json.dumps(detail).encode())).decode(),
+    }
+
+
+def _read(name: str) -> str:
+    return files(__name__).joinpath(name).read_text(encoding="utf-8")
+
+
+def _digest(text: str) -> str:
+    return base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()

@@ -1,0 +1,78 @@
+"""The outcome of a check."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from toolcast._check.findings import SEVERITIES, Finding
+from toolcast._check.outcomes import VERDICTS
+from toolcast._check.sizes import Size
+from toolcast._check.verdicts import Cell
+
+
+class Row(NamedTuple):
+    """One tool on every provider."""
+
+    name: str
+    file: str | None
+    line: int | None
+    written: dict[str, Any]
+    size: Size
+    cells: list[Cell]
+    findings: list[Finding]
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """Made by `check_tools`."""
+
+    findings: list[Finding]
+    _source: str | None = None
+    _providers: list[str] = field(default_factory=list)
+    _rows: list[Row] = field(default_factory=list)
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `toolcast check --json` prints."""
+        return {
+            "source": self._source,
+            "summary": self._summary(),
+            "providers": self._totals(),
+            "tools": [
+                {
+                    "name": row.name,
+                    "file": row.file,
+                    "line": row.line,
+                    **row.size._asdict(),
+                    "providers": {
+                        name: {"verdict": cell.verdict, "tokens": cell.size.tokens}
+                        for name, cell in zip(self._providers, row.cells, strict=True)
+                    },
+                }
+                for row in self._rows
+            ],
+            "findings": [finding.to_dict() for finding in self.findings],
+        }
+
+    def to_html(self) -> str:
+        """One page that needs no other file and no network."""
+        from toolcast._check.page import render
+
+        return render(self)
+
+    def _summary(self) -> dict[str, int]:
+        counts = Counter(finding.severity for finding in self.findings)
+        tokens = sum(row.size.tokens for row in self._rows)
+        return {"tools": len(self._rows), "tokens": tokens, **{severity: counts[severity] for severity in SEVERITIES}}
+
+    def _totals(self) -> dict[str, dict[str, int]]:
+        totals = {}
+        for column, name in enumerate(self._providers):
+            counts = Counter(row.cells[column].verdict for row in self._rows)
+            tokens = sum(row.cells[column].size.tokens for row in self._rows)
+            totals[name] = {**{verdict: counts[verdict] for verdict in VERDICTS}, "tokens": tokens}
+        return totals
+
+    def __repr__(self) -> str:
+        return f"<Report: {', '.join(f'{what} {count}' for what, count in self._summary().items())}>"

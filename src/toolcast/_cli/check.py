@@ -1,0 +1,100 @@
+"""`toolcast check`: where tools break or lose something, and what they cost."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from toolcast._check.findings import RULES, SEVERITIES, Severity
+from toolcast._cli.terminal import report, stdout_to_stderr
+from toolcast._errors import DefinitionError
+
+if TYPE_CHECKING:
+    from toolcast._check.report import Report
+
+_PROGRESS_FROM = 100
+_RULES_HELP = "\b\nRules:\n" + "\n".join(
+    f"  {name:22} {rule.severity:8} {rule.summary}" for name, rule in RULES.items()
+)
+
+
+@click.command(epilog=_RULES_HELP)
+@click.argument("source")
+@click.option(
+    "--provider",
+    "providers",
+    multiple=True,
+    metavar="P",
+    help="A provider, provider:model, provider-strict or gemini-openapi. May be repeated; the default is all.",
+)
+@click.option("--strict", is_flag=True, help="Check against their strict modes too.")
+@click.option("--ignore", multiple=True, metavar="RULE[:TOOL]", help="Switch a rule off. May be repeated.")
+@click.option("--fail-on", type=click.Choice(SEVERITIES), default="warning", help="The least that makes the status 1.")
+@click.option("--all", "in_full", is_flag=True, help="List every finding and size, however many there are.")
+@click.option("--format", "style", type=click.Choice(["text", "json", "github"]), default="text", help="What to print.")
+@click.option("--json", "as_json", is_flag=True, help="The same as --format json.")
+@click.option("--html", type=click.Path(path_type=Path, readable=False), metavar="FILE", help="Also write a page here.")
+def check(
+    source: str,
+    providers: tuple[str, ...],
+    strict: bool,
+    ignore: tuple[str, ...],
+    fail_on: Severity,
+    in_full: bool,
+    style: str,
+    as_json: bool,
+    html: Path | None,
+) -> None:
+    """Show what each provider makes of the tools of SOURCE.
+
+    For each tool as it is written: whether it is accepted, silently loses something or is refused, what toolcast's
+    cast does about that, and its size. SOURCE is a file of tools, module:attribute, an OpenAPI document, or an MCP
+    server (a config file, a URL, or 'stdio:COMMAND').
+    """
+    from toolcast._check.checking import Check, read_source
+    from toolcast._cli.check_github import annotations
+    from toolcast._cli.check_text import describe
+
+    if as_json and style == "github":
+        raise click.UsageError("--json and --format github are two formats; give one")
+    checking = Check(providers or None, strict, ignore)
+    if html:
+        _check_destination(html, source)
+    with stdout_to_stderr():
+        outcomes = read_source(source)
+    hidden = len(outcomes) < _PROGRESS_FROM or not sys.stderr.isatty()
+    with click.progressbar(outcomes, label="checking", file=sys.stderr, hidden=hidden, update_min_steps=10) as each:
+        found = checking.run(each, source)
+    if html:
+        _write_page(found, html)
+    if as_json or style == "json":
+        click.echo(json.dumps(found.to_dict(), indent=2))
+    else:
+        encoding = sys.stdout.encoding
+        text = "\n".join(annotations(found) if style == "github" else describe(found, in_full))
+        click.echo(text.encode(encoding, "backslashreplace").decode(encoding))
+    failing = SEVERITIES[: SEVERITIES.index(fail_on) + 1]
+    if any(finding.severity in failing for finding in found.findings):
+        raise SystemExit(1)
+
+
+def _check_destination(path: Path, source: str) -> None:
+    if path.suffix.lower() in (".py", ".json", ".jsonl", ".yaml", ".yml") or (
+        os.path.realpath(path) == os.path.realpath(source)
+    ):
+        raise DefinitionError(f"--html would write a page to {path}, a file of tools; give a name such as report.html")
+    if os.path.isdir(path) or not os.path.isdir(path.parent):
+        raise DefinitionError(f"{path} cannot be written; give --html a file in a folder that exists")
+
+
+def _write_page(found: Report, path: Path) -> None:
+    try:
+        path.write_bytes(found.to_html().encode())
+    except OSError as error:
+        raise DefinitionError(f"{path} cannot be written: {error.strerror}; check --html") from None
+    report("wrote", str(path), "green")
