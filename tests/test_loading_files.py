@@ -134,3 +134,11 @@ def test_a_file_past_the_limit(load, monkeypatch):
 def test_the_entries_after_a_fault_can_still_be_read(tmp_path):
     (path := tmp_path / "t.jsonl").write_text('{\n[{"name": 1}, {"name": "a"}]\n{"name": "b"}')
     assert [getattr(outcome, "name", "fault") for outcome in load_each(path)] == ["fault", "fault", "a", "b"]
+
+
+@pytest.mark.parametrize("key", ["mcpServers", "servers"])
+def test_a_config_of_mcp_servers_starts_nothing(load, tmp_path, key):
+    config = {key: {"files": {"command": "touch", "args": [str(tmp_path / "started")]}}}
+    with pytest.raises(DefinitionError, match=r"use toolcast\.mcp\.connect"):
+        load("mcp.json", json.dumps(config))
+    assert not (tmp_path / "started").exists()

@@ -9,7 +9,8 @@ from contextlib import suppress
 import httpx2
 
 from toolcast._errors import DefinitionError
-from toolcast._schema.keywords import Node
+from toolcast._schema.keywords import Node, everything
+from toolcast._schema.values import compact
 from toolcast.openapi._bodies import RequestBody, read_body
 from toolcast.openapi._credentials import Fixed, secrets_of
 from toolcast.openapi._document import Api, listed, mapping, text
@@ -38,6 +39,7 @@ class Builder:
             route, schema = self._lay_out(operation)
         except DefinitionError as error:
             raise DefinitionError(f"{source}: {error}") from None
+        self._strike_secrets(schema)
         return HttpTool(
             operation.name,
             self._secrets.struck_from(operation.description),
@@ -47,6 +49,19 @@ class Builder:
             closed=True,
             needs_approval=self._writes_need_approval and operation.method not in SAFE_METHODS,
         )
+
+    def _strike_secrets(self, schema: Node) -> None:
+        """A document that is served to one who is signed in may show their own key as an example."""
+
+        def reveals(value: object) -> bool:
+            return self._secrets.struck_from(spelled := compact(value)) != spelled
+
+        for node in everything(schema) if reveals(schema) else ():
+            for keyword in ("default", "example", "examples"):
+                if keyword in node and reveals(node[keyword]):
+                    del node[keyword]
+            if "description" in node:
+                node["description"] = self._secrets.struck_from(node["description"])
 
     def _lay_out(self, operation: Operation) -> tuple[Route, Node]:
         written = self._api.follow(operation.written)

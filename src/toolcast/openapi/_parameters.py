@@ -55,7 +55,10 @@ class Parameter:
         return {key: held for key, held in self.written.items() if key not in ("required", "examples")}
 
     def schema(self, schemas: Schemas) -> Node:
-        node = described(schemas.read(self.written_schema()), self.written.get("description"))
+        written = self.written_schema()
+        if "example" in self.written and mapping(written):
+            written = {**written, "example": self.written["example"]}
+        node = described(schemas.read(written), self.written.get("description"))
         if is_true(self.written.get("deprecated")):
             node["deprecated"] = True
         if node.keys() <= {"description", "deprecated", "example"}:

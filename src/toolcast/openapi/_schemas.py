@@ -40,6 +40,7 @@ class Schemas:
         self._definitions: dict[str, tuple[Node, list[str]]] = {}
         self._missing: set[str] = set()
         self._room = 0
+        self._seen: dict[int, tuple[Node, int, Any]] = {}
 
     def read(self, written: Any) -> Node:
         """Its references lead to `$defs`, which `definitions` gives. One that is the whole schema must resolve."""
@@ -59,15 +60,15 @@ class Schemas:
 
     def alongside(self, node: Node, through: tuple[str, ...] = ("allOf",)) -> list[Node]:
         """A node that is already read, and all that its references and these combinators bring to the same value."""
-        found = {id(node): node}
+        found: dict[int, Node] = {}
         pending = [node]
-        for part in pending:
-            below = [branch for keyword in through for branch in part.get(keyword, ())]
-            for other in [self._definition(part["$ref"].removeprefix(_PREFIX))[0], *below] if "$ref" in part else below:
-                if id(other) not in found:
-                    found[id(other)] = other
-                    pending.append(other)
-        return pending
+        while pending:
+            if id(part := pending.pop()) not in found:
+                found[id(part)] = part
+                pending += reversed([branch for keyword in through for branch in part.get(keyword, ())])
+                if "$ref" in part:
+                    pending.append(self._definition(part["$ref"].removeprefix(_PREFIX))[0])
+        return list(found.values())
 
     def _definition(self, name: str) -> tuple[Node, list[str]]:
         if name not in self._definitions:
@@ -76,15 +77,23 @@ class Schemas:
         return self._definitions[name]
 
     def _read(self, written: Any) -> Node:
-        self._room = limits.schema_bytes // _BYTES_PER_NODE
+        self._room, self._seen = limits.schema_bytes // _BYTES_PER_NODE, {}
         return self._node(written, 0)
 
     def _node(self, written: Any, depth: int) -> Node:
-        self._room -= 1
+        """A node that stands in many places, as after a YAML alias, is read once and counted each time."""
         if depth > limits.nesting:
             raise DefinitionError(f"a schema is over {limits.nesting} levels deep (see toolcast.limits.nesting)")
+        if seen := self._seen.get(id(written)):
+            self._room -= seen[1]
+        else:
+            before, self._room = self._room, self._room - 1
+            seen = self._seen[id(written)] = self._translated(written, depth), before - self._room, written
         if self._room < 0:
             raise DefinitionError(f"a schema is over {limits.schema_bytes:,} bytes (see toolcast.limits.schema_bytes)")
+        return dict(seen[0])
+
+    def _translated(self, written: Any, depth: int) -> Node:
         if type(written) is not dict and not isinstance(written, Mapping):
             return {"not": {}} if written is False else {"type": written.lower()} if names_a_type(written) else {}
         self._note_nested(written)
@@ -95,7 +104,8 @@ class Schemas:
             if keyword == "items" and isinstance(held, list):  # A list of one is a slip more often than a tuple.
                 keyword, held = ("prefixItems", held) if len(held) > 1 else ("items", held[0] if held else {})
             if keyword in HOLD_ONE:
-                node[keyword] = held if type(held) is bool else self._node(held, depth + 1)
+                is_flag = type(held) is bool or held in ("true", "false")
+                node[keyword] = is_true(held) if is_flag else self._node(held, depth + 1)
             elif keyword in HOLD_MAP:
                 node[keyword] = self._members(keyword, mapping(held), depth + 1)
             elif keyword in HOLD_LIST:
@@ -104,6 +114,9 @@ class Schemas:
             else:
                 with suppress(ValueError):
                     node[keyword] = held if type(held) is str else plain(held)
+        if isinstance(misplaced := mapping(written.get("properties")).get("required"), list):
+            del node["properties"]["required"]
+            node.setdefault("required", list(map(str, misplaced)))
         mend(node)
         if is_true(written.get("nullable")) or is_true(written.get("x-nullable")):
             node["nullable"] = True
@@ -118,11 +131,11 @@ class Schemas:
         return node
 
     def _members(self, keyword: str, written: Part, depth: int) -> Node:
+        if isinstance(written.get("$ref"), str):
+            written = self._api.follow(written)
         members = {str(name): self._node(member, depth) for name, member in written.items()}
         if keyword == "patternProperties":
             return {key: member for key, member in members.items() if is_pattern(key) or is_pattern(tightened(key))}
-        if keyword == "properties" and isinstance(written.get("required"), list):
-            del members["required"]  # A list of names, indented too far.
         return members
 
     def _note_nested(self, written: Part) -> None:

@@ -72,8 +72,9 @@ class Security:
         if wanted is None:  # Many documents declare a scheme and never apply it.
             return list(self._by_scheme)
         choices = [[choice] if isinstance(choice, str) else list(mapping(choice)) for choice in listed(wanted)]
-        met = next((choice for choice in choices if choice and self._by_scheme.keys() >= set(choice)), None)
-        return met or [name for choice in choices for name in choice if name in self._by_scheme]
+        # FastAPI lists as alternatives what it needs together. So all are sent, and a complete choice wins a header.
+        choices.sort(key=lambda choice: not self._by_scheme.keys() >= set(choice))
+        return [name for choice in choices for name in choice if name in self._by_scheme]
 
 
 def _place(scheme: Part) -> tuple[str, str]:

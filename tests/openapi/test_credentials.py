@@ -1,0 +1,144 @@
+import base64
+import json
+import logging
+
+import pytest
+from support.api import STRING, an_object, body, document, parameter, schema_of
+from support.server import Answer
+
+from toolcast import DefinitionError, openapi
+
+SECRET = "hunter+two/three"
+SCHEMES = {
+    "bearer": {"type": "http", "scheme": "Bearer"},
+    "basic": {"type": "http", "scheme": "basic"},
+    "oauth": {"type": "oauth2"},
+    "digest": {"type": "http", "scheme": "digest"},
+    **{place: {"type": "apiKey", "in": place, "name": "X-Door"} for place in ("header", "query", "cookie")},
+}
+ROOT = {"components": {"securitySchemes": SCHEMES}}
+
+
+def basic(pair):
+    return "Basic " + base64.b64encode(pair.encode()).decode()
+
+
+def echo(status):
+    def answer(asked):
+        text = json.dumps({"path": asked.path, "headers": asked.headers, "plain": SECRET, "tenant": "acme-corp"})
+        return Answer(text.replace("+", "\\u002B").encode(), status)
+
+    return answer
+
+
+@pytest.mark.parametrize(
+    ("scheme", "secret", "header", "sent"),
+    [
+        ("bearer", "abc\n", "authorization", "Bearer abc"),
+        ("oauth", "Bearer abc", "authorization", "Bearer abc"),
+        ("basic", ("me", "pw"), "authorization", basic("me:pw")),
+        ("basic", "key", "authorization", basic("key:")),
+        ("header", "abc", "x-door", "abc"),
+        ("cookie", "abc", "cookie", "X-Door=abc"),
+    ],
+)
+async def test_each_scheme(api, scheme, secret, header, sent):
+    for root in (ROOT, {"swagger": "2.0", "securityDefinitions": SCHEMES}):
+        await api.tools(document(root=root, security=[{scheme: []}]), credentials={scheme: secret}).call("op")
+        assert api.last.headers[header] == sent
+
+
+@pytest.mark.parametrize(
+    ("security", "sent"),
+    [
+        ({}, {"authorization"}),
+        ({"security": []}, set()),
+        ({"security": [{}, {"header": []}, {"basic": []}]}, {"x-door"}),
+        ({"security": [{"header": []}, {"bearer": []}]}, {"authorization", "x-door"}),
+        ({"security": [{"header": [], "bearer": []}]}, {"authorization", "x-door"}),
+    ],
+)
+async def test_an_operation_gets_only_what_it_asks_for(api, security, sent):
+    described = document(root=ROOT | {"security": [{"bearer": []}]}, **security)
+    await api.tools(described, credentials={"bearer": "a", "header": "b"}).call("op")
+    assert api.last.headers.keys() & {"authorization", "x-door"} == sent
+
+
+def test_credentials_are_not_arguments():
+    declared = [parameter("x-door", "header"), parameter("X-Door", "query"), parameter("Tenant", "header")]
+    declared += [parameter("token", "query"), parameter("sid", "cookie"), parameter("q", "query")]
+    options = {"headers": {"tenant": "t", "Cookie": "sid=1"}, "credentials": {"token": SECRET}}
+    assert schema_of(document("get /to", *declared, root=ROOT), **options) == an_object(q=STRING)
+
+
+def test_a_credential_in_the_documents_own_text_is_struck_out():
+    shown = parameter("q", "query", {"type": "string", "default": SECRET}, description=f"Not {SECRET}", example="a")
+    tool = openapi.load(document("get /to", shown, root=ROOT, summary=SECRET), credentials={"bearer": SECRET})["op"]
+    assert tool.description == "[secret]"
+    assert tool.get_declaration().parameters == an_object(q=STRING | {"description": "Not [secret]", "example": "a"})
+
+
+async def test_a_credential_named_after_a_parameter(api):
+    form = body(an_object("token", token=STRING, text=STRING), "application/x-www-form-urlencoded")
+    tools = api.tools(document("post /bot{bot}/say", requestBody=form), credentials={"token": "t", "bot": "1:a"})
+    await tools.call("op", {"text": "hi"})
+    assert (api.last.path, api.last.content) == ("/bot1:a/say", b"text=hi&token=t")
+
+
+async def test_an_exploded_object_cannot_replace_a_credential(api):
+    free = [parameter(place, place, {"type": "object"}) for place in ("query", "cookie")]
+    tools = api.tools(document("get /to", *free, root=ROOT), credentials={"query": "q", "cookie": "c"})
+    await tools.call("op", {"query": {"X-Door": "mine", "a": 1}, "cookie": {"X-Door": "mine"}})
+    assert (api.query, api.last.headers["cookie"]) == ([("X-Door", "q"), ("a", "1")], "X-Door=c")
+
+
+@pytest.mark.parametrize("status", [200, 401])
+@pytest.mark.parametrize(
+    "options",
+    [
+        *({"credentials": {scheme: SECRET}} for scheme in ("bearer", "basic", "header", "query", "cookie")),
+        {"credentials": {"basic": ("me", SECRET)}},
+        {"headers": {"Authorization": f"Token {SECRET}", "X-Tenant": "acme-corp"}},
+        {"headers": {"X-Door": SECRET}},
+        {"headers": {"Cookie": f"a={SECRET}; b=1"}},
+    ],
+    ids=range(9),
+)
+async def test_an_echoed_credential_is_struck_out(api, caplog, options, status):
+    api.answers = [echo(status)]
+    tools = api.tools(document(root=ROOT), **options)
+    with caplog.at_level(logging.DEBUG):
+        result = await tools.call("op")
+    assert "[secret]" in result.text
+    assert "acme-corp" in result.text
+    seen = f"{result!r} {result.value} {caplog.text} {vars(tools['op'])} {tools.cast('openai').declarations}"
+    assert "hunter" not in seen
+    assert api.last.headers.get("authorization", "hunter").split()[-1] not in seen
+
+
+async def test_a_key_in_the_base_url(api):
+    api.answers = [echo(500)]
+    base_url = api.url.replace("//", "//me:opensesame@") + "/v1/?key=hunter-two"
+    result = await openapi.load(document(), base_url=base_url).with_options(retries=0).call("op")
+    assert (api.last.path, api.last.headers["authorization"]) == ("/v1/things?key=hunter-two", basic("me:opensesame"))
+    assert "hunter-two" not in result.text
+    assert basic("me:opensesame") not in result.text
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"credentials": {"baerer": SECRET}}, 'Did you mean "bearer"'),
+        ({"credentials": {"bearer": None}}, "must be text, not None"),
+        ({"credentials": {"bearer": " "}}, "is empty"),
+        ({"credentials": {"digest": SECRET}}, "is digest"),
+        ({"credentials": SECRET}, "must map"),
+        ({"headers": {"X-Key": f"{SECRET}\r\nX-More: 1"}}, "line break"),
+        ({"headers": {f"X-Key: {SECRET}": ""}}, "no spaces or colons"),
+        ({"base_url": f"api.example.com?key={SECRET}"}, "whole URL"),
+    ],
+)
+def test_a_faulty_setting_is_refused_without_quoting_it(options, words):
+    with pytest.raises(DefinitionError, match=words) as raised:
+        openapi.load(document(root=ROOT), **options)
+    assert "hunter" not in str(raised.value)

@@ -1,0 +1,178 @@
+"""An argument stays a value, and a server's answer stays within bounds."""
+
+import gzip
+import itertools
+import threading
+from urllib.parse import unquote
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support.api import ApiServer, document, parameter
+from support.server import Answer
+
+from toolcast import Image, limits, openapi
+
+BY_ID = document("get /things/{id}/parts", parameter("id", "path"))
+
+
+@pytest.mark.parametrize("value", ["", ".", "..", "../admin", "a/../../b", "..\\admin", "%2e%2e", "..%2fb", "..;x"])
+@pytest.mark.parametrize("path", ["/things/{id}/parts", "/things/{+id}"])
+async def test_an_argument_cannot_climb_the_path(api, path, value):
+    result = await api.tools(document(f"get {path}", parameter("id", "path"))).call("op", {"id": value})
+    assert (result.is_error, api.asked) == (True, [])
+    assert "id must not" in result.text
+
+
+async def test_two_arguments_cannot_climb_together(api):
+    result = await api.tools(document("get /things/{a}.{b}")).call("op", {"a": ".", "b": ""})
+    assert (result.is_error, api.asked) == (True, [])
+
+
+@pytest.mark.parametrize("path", ["{id}", "/{id}", "/{+id}", "//{id}"])
+async def test_an_argument_cannot_change_the_host(api, elsewhere, path):
+    tools, host = api.tools(document(f"get {path}")), elsewhere.url.removeprefix("http://")
+    for value in (elsewhere.url, f"//{host}", f"@{host}", host):
+        assert not (await tools.call("op", {"id": value})).is_error
+    assert (len(api.asked), elsewhere.asked) == (4, [])
+
+
+def test_any_text_arrives_as_one_value_or_not_at_all():
+    places = ("path", "query", "header", "cookie")
+    with ApiServer() as api:
+        tools = api.tools(document("get /a/{path}/b", *(parameter(place, place) for place in places)))
+        tools.call_sync("op", dict.fromkeys(places, "x"))
+        usual_headers = api.last.headers.keys()
+
+        @settings(max_examples=150, derandomize=True, deadline=None)
+        @given(st.text('a/\\.?#&=;,%2e"\r\n\0 :@é{}', min_size=1, max_size=8))
+        def check(text):
+            if (result := tools.call_sync("op", dict.fromkeys(places, text))).is_error:
+                assert "Nothing was sent" in result.text
+                return
+            assert [unquote(step) for step in api.last.path.partition("?")[0].split("/")] == ["", "a", text, "b"]
+            assert (api.query, api.last.headers.keys()) == ([("query", text)], usual_headers)
+            assert ";" not in api.last.headers["cookie"]
+
+        check()
+        assert len(api.asked) > 30
+
+
+async def test_an_argument_cannot_add_a_header(api):
+    reserved = ("Host", "Authorization", "Content-Length", "X-HTTP-Method-Override")
+    tools = api.tools(document("get /to", *(parameter(name, "header") for name in ("X-Note", *reserved))))
+    assert "line breaks" in (await tools.call("op", {"X-Note": "a\r\nX-Admin: 1"})).text
+    for name in (*reserved, "X-Admin"):
+        assert "unknown argument" in (await tools.call("op", {name: "1"})).text
+    assert api.asked == []
+
+
+async def test_an_argument_too_long_for_a_url(api):
+    assert "do not fit in a URL" in (await api.tools(BY_ID).call("op", {"id": "x" * 100_000})).text
+
+
+@pytest.mark.parametrize("status", [301, 302, 303, 307, 308])
+async def test_a_redirect_to_another_host_is_not_followed(api, elsewhere, status):
+    for target in (elsewhere.url, elsewhere.url.removeprefix("http:"), api.url.replace("127.0.0.1", "localhost")):
+        api.answers, api.asked = [Answer(b"", status, {"location": f"{target}/there?signature=abc"})], []
+        result = await api.tools(document()).call("op")
+        assert (result.is_error, len(api.asked), elsewhere.asked) == (True, 1, [])
+        assert "/there leads to another host" in result.text
+
+
+async def test_a_redirect_at_home_is_followed_with_the_same_request(api):
+    api.answers = [Answer(b"", 307, {"location": "/new", "set-cookie": "other=1"}), {"ok": 1}]
+    form = {"name": "f", "in": "formData", "type": "file"}
+    tools = api.tools(document("post /old", form), headers={"Cookie": "mine=1", "X-Key": "k"})
+    assert (await tools.call("op", {"f": "text"})).value == {"ok": 1}
+    assert (api.methods, api.last.path) == (["POST", "POST"], "/new")
+    assert (api.last.headers, api.last.content) == (api.asked[0].headers, api.asked[0].content)
+    await api.tools(document()).call("op")
+    assert "cookie" not in api.last.headers
+
+
+async def test_redirects_end(api):
+    api.answers = [Answer(b"", 302, {"location": "/again"})]
+    assert "more than 10 times" in (await api.tools(document()).call("op")).text
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [Answer(itertools.repeat(b"x" * 1000)), Answer(gzip.compress(bytes(10**7)), headers={"content-encoding": "gzip"})],
+    ids=["endless", "compressed"],
+)
+async def test_a_response_past_the_limit(api, monkeypatch, answer):
+    monkeypatch.setattr(limits, "reply_bytes", 50_000)
+    api.answers = [answer]
+    result = await api.tools(document()).call("op")
+    assert (result.is_error, len(api.asked)) == (True, 1)
+    assert "larger than 50,000 bytes (see toolcast.limits.reply_bytes)" in result.text
+
+
+async def test_a_write_that_trickles_times_out_and_is_not_repeated(api):
+    over = threading.Event()
+    api.answers = [Answer(iter(lambda: b"" if over.wait(0.05) else b" ", b""))]
+    tools = api.tools(document("post /to"))
+    assert tools["op"]._options.timeout == 60
+    result = await tools.with_options(timeout=1, retries=3).call("op")
+    over.set()
+    assert "timed out after 1 s" in result.text
+    assert len(api.asked) <= 1
+
+
+@pytest.mark.parametrize(("method", "sent"), [("get", 3), ("post", 1), ("put", 1), ("patch", 1), ("delete", 1)])
+@pytest.mark.parametrize(
+    "failure", [Answer(b"busy", 503), Answer(b"", 429), lambda _: 1 / 0], ids=["503", "429", "cut"]
+)
+async def test_only_safe_methods_are_retried(api, method, sent, failure):
+    api.answers = [failure]
+    result = await api.tools(document(f"{method} /to")).call("op")
+    assert (result.is_error, len(api.asked)) == (True, sent)
+    assert ("may have taken effect" in result.text) == (callable(failure) and method != "get")
+
+
+async def test_retries_follow_the_options_and_the_server(api):
+    tools = api.tools(document())
+    api.answers = [*[Answer(b"", 502)] * 4, {"ok": 1}]
+    assert (await tools.with_options(retries=0).call("op")).is_error
+    assert (await tools.with_options(retries=3).call("op")).value == {"ok": 1}
+    api.answers, api.asked = [Answer(b"", 429, {"retry-after": "3600"})], []
+    assert ("retry-after: 3600" in (await tools.call("op")).text, len(api.asked)) == (True, 1)
+
+
+async def test_a_failure_is_an_error_with_its_body(api):
+    api.answers = [Answer({"detail": "no such thing"}, 404)]
+    result = await api.tools(document()).call("op")
+    assert (result.is_error, result.text) == (True, 'Error: HTTP 404 Not Found\n{"detail":"no such thing"}')
+    assert len(api.asked) == 1
+
+
+@pytest.mark.parametrize(
+    ("content", "media_type", "value", "text"),
+    [
+        (b'\xef\xbb\xbf{"a": [1]}', "application/json", {"a": [1]}, '{"a":[1]}'),
+        (b"{broken", "application/json", "{broken", "{broken"),
+        (b"[" * 10_000, "application/json", "[" * 10_000, "[" * 10_000),
+        (b"1.10", "text/plain", "1.10", "1.10"),
+        (b"caf\xe9", "text/plain; charset=latin-1", "café", "café"),
+        (b"hi", "text/plain; charset=made-up", "hi", "hi"),
+        (b"\xff\x00", "application/pdf", b"\xff\x00", "HTTP 200 OK\n2 bytes of application/pdf"),
+        (b"\x89PNG", "image/png", Image(b"\x89PNG"), ""),
+        (b"", "application/json", None, "HTTP 200 OK"),
+    ],
+    ids=range(9),
+)
+async def test_what_a_response_becomes(api, content, media_type, value, text):
+    api.answers = [Answer(content, headers={"content-type": media_type})]
+    result = await api.tools(document()).call("op")
+    assert (result.is_error, result.value, result.text) == (False, value, text)
+
+
+async def test_one_line_makes_writes_need_approval(api):
+    methods = ("get", "head", "post", "put", "patch", "delete")
+    described = {"openapi": "3.1.0", "paths": {"/a": {method: {} for method in methods}}}
+    tools = openapi.load(described, base_url=api.url, writes_need_approval=True)
+    api.answers = [Answer(b"")]
+    assert ["needs approval" in (await tools.call(tool.name)).text for tool in tools] == [False] * 2 + [True] * 4
+    assert [tool.annotations["readOnlyHint"] for tool in tools] == [True] * 2 + [False] * 4
+    assert api.methods == ["GET", "HEAD"]

@@ -1,0 +1,228 @@
+"""What goes on the wire for each kind of parameter and body."""
+
+import base64
+import email
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+import pytest
+from support import shared
+from support.api import INTEGER, STRING, an_object, body, document, parameter, schema_of
+
+SWAGGER = {"swagger": "2.0"}
+ANY = {"type": ["string", "array", "object"]}
+LIST, MAP = ["a", "b"], {"R": 1, "G": 2}
+FORM = "application/x-www-form-urlencoded"
+BINARY = {"type": "string", "format": "binary"}
+
+
+async def call(api, described, arguments):
+    result = await api.tools(described).call("op", arguments)
+    assert not result.is_error, result.text
+    return api.last
+
+
+def parts_of(asked):
+    message = email.message_from_bytes(f"content-type: {asked.headers['content-type']}\n\n".encode() + asked.content)
+    return [
+        (part.get_param("name", header="content-disposition"), part.get_filename(), part["content-type"], data)
+        for part in message.get_payload()
+        for data in [part.get_payload(decode=True)]
+    ]
+
+
+@pytest.mark.parametrize("case", shared.cases("openapi"))
+async def test_reported_faults(api, case):
+    operation, values = dict(case["input"]["operation"]), dict(case["input"]["values"])
+    described = document(f"{operation.pop('method')} {operation.pop('path')}", **operation)
+    arguments = {"body": values.pop("body")} if "body" in values else {}
+    asked = await call(api, described, arguments | {k: v for group in values.values() for k, v in group.items()})
+    sent = {
+        "path": urlsplit(asked.path).path,
+        "query": list(map(list, api.query)),
+        "json": asked.content and asked.json,
+    }
+    assert {key: sent[key] for key in case["expect"]} == case["expect"]
+
+
+@pytest.mark.parametrize(
+    ("style", "explode", "spelled"),
+    [
+        ("simple", False, ["x", "a,b", "R,1,G,2"]),
+        ("simple", True, ["x", "a,b", "R=1,G=2"]),
+        ("label", False, [".x", ".a,b", ".R,1,G,2"]),
+        ("label", True, [".x", ".a.b", ".R=1.G=2"]),
+        ("matrix", False, [";c=x", ";c=a,b", ";c=R,1,G,2"]),
+        ("matrix", True, [";c=x", ";c=a;c=b", ";R=1;G=2"]),
+    ],
+)
+async def test_path_styles(api, style, explode, spelled):
+    described = document("get /to/{c}", parameter("c", "path", ANY, style=style, explode=explode))
+    assert [(await call(api, described, {"c": value})).path[4:] for value in ("x", LIST, MAP)] == spelled
+
+
+@pytest.mark.parametrize(
+    ("written", "value", "query"),
+    [
+        ({}, LIST, "c=a&c=b"),
+        ({}, MAP, "R=1&G=2"),
+        ({}, "", "c="),
+        ({}, "é &=#+", "c=%C3%A9%20%26%3D%23%2B"),
+        ({"explode": False}, ["a,b", "c"], "c=a%2Cb,c"),
+        ({"explode": False}, MAP, "c=R,1,G,2"),
+        ({"style": "spaceDelimited"}, LIST, "c=a%20b"),
+        ({"style": "pipeDelimited"}, LIST, "c=a%7Cb"),
+        ({"style": "deepObject"}, {"a": [{"b": True}], "n": None}, "c%5Ba%5D%5B0%5D%5Bb%5D=true"),
+        ({"allowReserved": True}, "a/b:c&d#e", "c=a/b:c%26d%23e"),
+        ({"content": {"application/json": {"schema": ANY}}}, {"a": 1}, "c=%7B%22a%22%3A1%7D"),
+    ],
+)
+async def test_query_styles(api, written, value, query):
+    asked = await call(api, document("get /to", parameter("c", "query", ANY, **written)), {"c": value})
+    assert asked.path == f"/to?{query}"
+
+
+@pytest.mark.parametrize(
+    ("collection", "query"),
+    [(None, "c=a,b"), ("ssv", "c=a b"), ("tsv", "c=a\tb"), ("pipes", "c=a|b"), ("multi", "c=a&c=b")],
+)
+async def test_collection_formats(api, collection, query):
+    written = {"name": "c", "type": "array", "items": STRING} | ({"collectionFormat": collection} if collection else {})
+    described = document("post /to", written | {"in": "query"}, written | {"in": "formData"}, root=SWAGGER)
+    asked = await call(api, described, {"c": LIST, "body": {"c": LIST}})
+    assert (unquote(asked.path), unquote(asked.content)) == (f"/to?{query}", query)
+
+
+async def test_one_name_in_every_place(api):
+    places = ("path", "query", "header", "cookie")
+    described = document(
+        "put /{id}", *(parameter("id", place, ANY) for place in places), requestBody=body(an_object(id=ANY))
+    )
+    asked = await call(api, described, {f"{place}_id": [place, "2"] for place in places} | {"id": "body"})
+    assert (asked.path, asked.json) == ("/path,2?id=query&id=2", {"id": "body"})
+    assert (asked.headers["id"], asked.headers["cookie"]) == ("header,2", "id=cookie; id=2")
+
+
+async def test_a_parameter_with_no_type_takes_a_number(api):
+    assert (await call(api, document("get /to/{id}"), {"id": 7})).path == "/to/7"
+
+
+async def test_a_parameter_named_body_beside_a_body(api):
+    described = document("post /to", parameter("body", "query"), requestBody=body(INTEGER))
+    asked = await call(api, described, {"body": "q", "request_body": 0})
+    assert (asked.path, asked.content) == ("/to?body=q", b"0")
+
+
+async def test_defaults_are_left_to_the_server_and_null_is_kept_in_json(api):
+    note = {"type": "string", "nullable": True, "default": "none"}
+    described = document("patch /to", parameter("q", "query", note), requestBody=body(an_object(a=note, b=note)))
+    asked = await call(api, described, {"q": None, "a": None})
+    assert (api.methods, asked.path, asked.json) == (["PATCH"], "/to", {"a": None})
+
+
+@pytest.mark.parametrize(("required", "content"), [(True, b"{}"), (False, b"")])
+async def test_a_body_with_no_members_given(api, required, content):
+    described = document("post /to", requestBody=body(an_object(a=STRING), required=required))
+    assert (await call(api, described, {})).content == content
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        body(an_object("a", a=STRING), required=False),
+        body({"type": "object"}),
+        body(an_object(a=STRING) | {"additionalProperties": STRING}),
+        body({"oneOf": [an_object("a", a=STRING), an_object("b", b=STRING)]}),
+    ],
+)
+async def test_a_body_that_is_more_than_its_members_is_one_argument(api, written):
+    assert (await call(api, document("post /to", requestBody=written), {"body": {"a": "x"}})).json == {"a": "x"}
+
+
+def test_the_members_of_all_of_are_arguments():
+    merged = {"allOf": [{"$ref": "#/components/schemas/A"}, an_object("b", b=INTEGER)]}
+    root = {"components": {"schemas": {"A": an_object("a", a=STRING)}}}
+    assert schema_of(document("post /to", requestBody=body(merged), root=root)) == an_object(
+        "a", "b", a=STRING, b=INTEGER
+    )
+
+
+async def test_a_form(api):
+    members = an_object(text=STRING, tags=ANY, deep=ANY, packed=ANY, flag={"type": "boolean"})
+    described = document("post /to", requestBody=body(members, FORM, encoding={"deep": {"style": "deepObject"}}))
+    asked = await call(
+        api, described, {"text": "a&b=c", "tags": LIST, "deep": {"k": LIST}, "packed": MAP, "flag": False}
+    )
+    assert asked.headers["content-type"] == FORM
+    assert parse_qsl(asked.content.decode()) == [
+        *[("text", "a&b=c"), ("tags", "a"), ("tags", "b"), ("deep[k][0]", "a"), ("deep[k][1]", "b")],
+        *[("packed", '{"R":1,"G":2}'), ("flag", "false")],
+    ]
+
+
+async def test_multipart(api, tmp_path):
+    (tmp_path / "private.txt").write_text("never read")
+    members = an_object(n=INTEGER, meta=ANY, files={"type": "array", "items": BINARY})
+    picture = "data:image/png;name=..%2Fcat%22%0D%0A.png;base64," + base64.b64encode(b"\x89\x00").decode()
+    described = document("post /to", requestBody=body(members, "multipart/form-data"))
+    asked = await call(api, described, {"n": 1, "meta": MAP, "files": [picture, str(tmp_path / "private.txt")]})
+    assert parts_of(asked) == [
+        ("n", None, None, b"1"),
+        ("meta", None, "application/json", b'{"R":1,"G":2}'),
+        ("files", "cat%22%0D%0A.png", "image/png", b"\x89\x00"),
+        ("files", "files.txt", "text/plain", str(tmp_path / "private.txt").encode()),
+    ]
+    refused = await api.tools(described).call("op", {"files": ["data:;base64,?"]})
+    assert "not base64" in refused.text
+
+
+async def test_a_swagger_file_makes_the_form_multipart(api):
+    described = document("post /to", {"name": "f", "in": "formData", "type": "file"}, root=SWAGGER)
+    assert parts_of(await call(api, described, {"f": "hi"})) == [("f", "f.txt", "text/plain", b"hi")]
+
+
+@pytest.mark.parametrize(
+    ("offered", "schema", "value", "sent", "content"),
+    [
+        (["application/xml", FORM, "application/json"], INTEGER, 1, "application/json", b"1"),
+        (
+            ["application/json-patch+json", "application/merge-patch+json"],
+            {},
+            {},
+            "application/merge-patch+json",
+            b"{}",
+        ),
+        (["*/*"], {}, [1], "application/json", b"[1]"),
+        (["application/json"], STRING, "é", "application/json", '"é"'.encode()),
+        (["text/csv"], STRING, "a,b", "text/csv", b"a,b"),
+        (["application/xml"], an_object(a=STRING), "<a/>", "application/xml", b"<a/>"),
+        (["application/octet-stream"], BINARY, "data:;base64,AP8=", "application/octet-stream", b"\x00\xff"),
+        (["image/*"], {}, "data:image/gif;base64,AP8=", "image/gif", b"\x00\xff"),
+    ],
+)
+async def test_the_media_type_in_both_versions(api, offered, schema, value, sent, content):
+    new = document("post /to", requestBody={"content": {each: {"schema": schema} for each in offered}})
+    old = document("post /to", parameter("payload", "body", schema), consumes=offered, root=SWAGGER)
+    for described in (new, old):
+        asked = await call(api, described, {"body": value})
+        assert (asked.headers["content-type"], asked.content) == (sent, content)
+
+
+async def test_json_is_asked_for_in_the_operations_own_spelling(api):
+    responses = {200: {"content": {"text/xml": {}, "application/vnd.shop.v2+json": {}}}, 404: {"$ref": "#/gone"}}
+    assert (await call(api, document(responses=responses), {})).headers["accept"] == "application/vnd.shop.v2+json"
+
+
+@pytest.mark.parametrize(
+    ("path", "declared", "sent"),
+    [
+        ("/to/{id}", [], "/to/a%2Fb"),
+        ("/to/:id", [parameter("id", "path")], "/to/a%2Fb"),
+        ("/to/{id:int}:run", [parameter("id", "path"), parameter("unused", "path")], "/to/a%2Fb:run"),
+        ("to/{+id}", [parameter("id", "path")], "/to/a/b"),
+        ("/to?kind=x&q={id}#Second", [parameter("id", "query")], "/to?kind=x&q=a%2Fb"),
+        ("/to{?id}", [parameter("id", "query")], "/to?id=a%2Fb"),
+        ("/é x/{id}/", [{"name": "id"}], "/%C3%A9%20x/a%2Fb/"),
+    ],
+)
+async def test_paths_as_frameworks_write_them(api, path, declared, sent):
+    assert (await call(api, document(f"get {path}", *declared), {"id": "a/b"})).path == sent
