@@ -117,9 +117,9 @@ def _connection_to(source: str) -> Connection | None:
 
 def _load(source: str) -> Iterable[Outcome]:
     if is_url(url := source.removeprefix(_DOCUMENT)):
-        from importlib import import_module
+        from toolcast.openapi import load
 
-        return list(import_module("toolcast.openapi").load(url))
+        return list(load(url))
     return load_each(source)
 
 

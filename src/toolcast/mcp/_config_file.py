@@ -1,34 +1,26 @@
-"""Read a host's settings file, which is JSON with comments, and find its servers."""
+"""Read a host's settings file, which is JSON with comments or YAML, and find its servers."""
 
 from __future__ import annotations
 
 import json
+import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from toolcast._documents.reading import _decode, read_bytes
 from toolcast._errors import DefinitionError
-from toolcast._limits import limits
 from toolcast._schema.problems import quote
 
+_YAML = (".yaml", ".yml")
 _STRING = r'"(?:[^"\\\n]|\\.)*+"?'
 _COMMENT = re.compile(rf"({_STRING})|//[^\n]*|/\*(?s:.*?)(?:\*/|\Z)")
 _LAST_COMMA = re.compile(rf"({_STRING})|,(?=\s*[\]}}])")
 
 
 def read_text(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            data = file.read(limits.file_bytes + 1)
-        if len(data) > limits.file_bytes:
-            raise DefinitionError(f"{path} is larger than {limits.file_bytes:,} bytes (see toolcast.limits.file_bytes)")
-        return re.sub(r"\r\n?", "\n", data.decode(json.detect_encoding(data)))
-    except OSError as error:
-        raise DefinitionError(f"{path} cannot be read ({error.strerror}); check the path") from None
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise DefinitionError(f"{path}:{line}: the text is not {error.encoding.upper()}; save it as UTF-8") from None
+    return _decode(read_bytes(path), str(path))
 
 
 def read_settings(path: Path) -> Any:
@@ -36,6 +28,17 @@ def read_settings(path: Path) -> Any:
 
 
 def _parse(text: str, path: Path) -> Any:
+    if path.suffix.lower() not in _YAML:
+        return _parse_json(text, path)
+    from toolcast._documents.yaml import parse_yaml
+
+    documents, slip = parse_yaml(text, str(path))
+    if slip:
+        raise slip
+    return next(iter(documents), None)
+
+
+def _parse_json(text: str, path: Path) -> Any:
     """Unlike the errors of a file of tools, these quote no text, which here may be a key."""
 
     def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -73,12 +76,12 @@ def servers_in(settings: Any) -> Mapping[str, Any] | None:
 
 def is_config(path: Path) -> bool:
     """Also true of a broken one, so that its fault is told by the reader that quotes nothing."""
-    if path.suffix.lower() not in (".json", ".jsonc") or not path.is_file():
+    if path.suffix.lower() not in (".json", ".jsonc", *_YAML) or not os.path.isfile(path):
         return False
     text = ""
     try:
         text = read_text(path)
-        named = re.search(r"""(mcpServers|servers)\W?\s*:\s*[{/]""", text)
+        named = re.search(r"""mcpServers|servers"\s*:\s*[{/]""", text)
         return named is not None and servers_in(_parse(text, path)) is not None
     except DefinitionError:
         return bool(re.search(r"mcpServers|(?s:servers\W?\s*:\s*\{.{0,500}\W(command|url)\W?\s*:)", text))

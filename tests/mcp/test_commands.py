@@ -1,0 +1,161 @@
+"""`toolcast serve`, and servers as any command's source."""
+
+import asyncio
+import json
+import os
+import shlex
+import signal
+import subprocess
+import sys
+
+import pytest
+from mcp import Client, StdioServerParameters
+from support.mcp import TOOLCAST, Scripted, entry, listening, until
+from support.programs import free_port, program
+from support.server import Server, chat_reply
+
+from toolcast import DefinitionError, Tool
+from toolcast._loading.opening import OpenSources
+from toolcast.mcp import connect
+
+NOISY = '''
+import asyncio, os, subprocess, sys, toolcast
+print("loading")
+asyncio.run(asyncio.sleep(0))
+
+@toolcast.tool
+def add(a: int, b: int) -> int:
+    """Add."""
+    print("working", end="")
+    os.write(1, b"not JSON")
+    subprocess.run([sys.executable, "-S", "-c", "import sys; print(sys.stdin.read(), 'child')"])
+    return a + b
+
+if __name__ == "__main__":
+    toolcast.mcp.serve_sync([add])
+'''
+HELLO = {"protocolVersion": "2024-11-05", "capabilities": {}, "clientInfo": {"name": "t", "version": "1"}}
+PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+
+
+@pytest.fixture
+def noisy(tmp_path):
+    (tmp_path / "noisy.py").write_text(NOISY)
+    return str(tmp_path / "noisy.py")
+
+
+def source(command):
+    return f"stdio:{shlex.join(command)}"
+
+
+def host(*arguments, mode="auto", env=None):
+    return Client(StdioServerParameters(command=TOOLCAST[0], args=[*TOOLCAST[1:], *arguments], env=env), mode=mode)
+
+
+def ask(process, method, params):
+    print(json.dumps({"jsonrpc": "2.0", "id": method, "method": method, "params": params}), file=process.stdin)
+    process.stdin.flush()
+    return json.loads(process.stdout.readline())["result"]
+
+
+@pytest.mark.parametrize("start", [[*TOOLCAST, "serve"], [sys.executable]], ids=["command", "python"])
+def test_stdout_carries_the_protocol_alone(noisy, start):
+    env = {name: value for name, value in os.environ.items() if name != "PYTHONUNBUFFERED"}
+    with subprocess.Popen([*start, noisy], env=env, **PIPES) as process:
+        assert ask(process, "initialize", HELLO)["protocolVersion"] == "2024-11-05"
+        print('{"jsonrpc": "2.0", "method": "notifications/initialized"}', file=process.stdin)
+        assert ask(process, "tools/call", {"name": "add", "arguments": {"a": 1, "b": 2}})["content"][0]["text"] == "3"
+        rest, printed = process.communicate(timeout=60)
+    assert (process.returncode, rest) == (0, "")
+    assert [word in printed for word in ("loading", "working", "not JSON", "child")] == [True] * 4
+
+
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+async def test_the_official_client_uses_a_file_and_a_server_together(tmp_path, noisy, mode):
+    script = Scripted(tmp_path, "a")
+    async with host("serve", noisy, source(script.command), mode=mode, env={"FOR_THE_SERVER": "x"}) as client:
+        assert [each.name for each in (await client.list_tools()).tools] == ["add", "a"]
+        assert (await client.call_tool("add", {"a": 1, "b": 2})).structured_content == {"result": 3}
+        assert (await client.call_tool("a")).structured_content["env"]["FOR_THE_SERVER"] == "x"
+    await until(lambda: not script.living)
+
+
+@pytest.mark.service
+async def test_the_reference_server_through_a_portable_relay():
+    everything = source([program("mcp-server-everything"), "stdio"])
+    async with host("serve", everything, "--dialect", "portable") as client:
+        for each in (await client.list_tools()).tools:
+            assert each.input_schema.keys() <= {"type", "properties", "required"}
+        assert (
+            "humidity" in (await client.call_tool("get-structured-content", {"location": "Chicago"})).structured_content
+        )
+        assert "image" in [block.type for block in (await client.call_tool("get-tiny-image")).content]
+        links = await client.call_tool("get-resource-links", {"count": 2})
+        assert [block.type for block in links.content] == ["text", "resource_link", "resource_link"]
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_a_signal_ends_the_relay_and_its_children_while_the_host_is_silent(tmp_path, number):
+    script = Scripted(tmp_path, "a", stubborn=True)
+    command = [*TOOLCAST, "serve", source(script.command)]
+    with subprocess.Popen(command, preexec_fn=lambda: signal.signal(number, signal.SIG_DFL), **PIPES) as process:
+        ask(process, "initialize", HELLO)
+        process.send_signal(number)
+        process.wait(timeout=60)
+        assert "Traceback" not in process.stderr.read()
+    assert (len(script.started), script.living) == (1, [])
+
+
+async def test_http_takes_its_token_from_the_environment_and_keeps_it_from_children(tmp_path):
+    port, script = free_port(), Scripted(tmp_path, "a")
+    command = [*TOOLCAST, "serve", source(script.command), "--http", str(port)]
+    url = f"http://127.0.0.1:{port}/mcp"
+    with listening(command, port, env=os.environ | {"TOOLCAST_MCP_TOKEN": "sesame"}, **PIPES) as process:
+        with pytest.raises(DefinitionError, match="HTTP 401"):
+            await connect(url).open()
+        async with connect(url, headers={"authorization": "Bearer sesame"}) as server:
+            assert "TOOLCAST_MCP_TOKEN" not in (await server.tools.call("a")).value["env"]
+            process.terminate()
+            _, printed = await asyncio.to_thread(process.communicate, timeout=60)
+    assert (printed, script.living) == (f"info: Serving MCP at {url}\n", [])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["missing.py"], "missing.py"),
+        (["stdio:"], "the command is empty"),
+        (["stdio:x 'y"], "ends inside a quote"),
+        (["NOISY", "NOISY"], "two tools are named 'add'"),
+        (["NOISY", "--host", "::1"], "goes with --http"),
+        (["missing.py", "--http", "0", "--host", "0.0.0.0"], "TOOLCAST_MCP_TOKEN"),
+    ],
+)
+def test_a_wrong_command_says_why(noisy, arguments, message):
+    command = [*TOOLCAST, "serve", *(part.replace("NOISY", noisy) for part in arguments)]
+    done = subprocess.run(command, input="", capture_output=True, text=True, timeout=60)
+    assert (done.returncode, done.stdout, message in done.stderr, "Traceback" in done.stderr) == (2, "", True, False)
+
+
+def test_run_takes_a_config_and_follows_its_changes(tmp_path):
+    script = Scripted(tmp_path, "a", grows=[entry("b")], result={"content": "fine"})
+    servers = {"s": script.config, "dead": Scripted(tmp_path, dead=True).config}
+    (tmp_path / "mcp.json").write_text("// Mine\n" + json.dumps({"mcpServers": servers}))
+    turns = chat_reply(calls=[("1", "s_a", {})]), chat_reply(calls=[("2", "s_b", {})]), chat_reply("Done.")
+    with Server(*turns) as model:
+        command = [*TOOLCAST, "run", tmp_path / "mcp.json", "Go.", "--model", "openai-chat:m", "--base-url", model.url]
+        done = subprocess.run(command, capture_output=True, text=True, timeout=90)
+    assert (done.stdout, "result s_b fine" in done.stderr, script.living) == ("Done.\n", True, [])
+    assert 'Left out: MCP server "dead"' in done.stderr
+
+
+async def test_faults_can_be_handed_back_in_the_order_of_their_sources(tmp_path, caplog):
+    live, dead = Scripted(tmp_path, "a", 7), Scripted(tmp_path, dead=True)
+    sources = [source(dead.command), "missing.json", source(live.command)]
+    async with OpenSources(sources, keep_faults=True) as opened:
+        assert [isinstance(outcome, Tool) for outcome in opened.outcomes] == [False, False, True, False]
+        assert not (await opened.tools.call("a")).is_error
+    assert caplog.text == ""
+    with pytest.raises(DefinitionError, match="ended before it answered"), OpenSources(sources[::2]):
+        pass
+    assert (len(live.started), live.living) == (2, [])
