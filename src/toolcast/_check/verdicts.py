@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from toolcast._check.findings import RULES, Fault
+from toolcast._check.findings import RULES, Fault, listed
 from toolcast._check.outcomes import TAKES_ANY_NAME, Verdict, draft_checked, is_silent, outcome
 from toolcast._check.remedies import Remedies
 from toolcast._check.sizes import Size, size_of
@@ -19,6 +19,7 @@ from toolcast._schema.casting.finishing import over_limit
 from toolcast._schema.casting.misfits import faults
 from toolcast._schema.casting.rules import root_breaches
 from toolcast._schema.keywords import Node, step
+from toolcast._schema.problems import quote
 from toolcast._tools.offer import Offer
 from toolcast._tools.strictness import _cost, budgets_of
 from toolcast._tools.tool import Tool
@@ -103,7 +104,7 @@ class Judge:
     def _tool_faults(self, target: Target, sent_name: str) -> Iterator[Fault]:
         provider = target.provider
         if provider.name not in TAKES_ANY_NAME and not re.fullmatch(provider.tool_name, self.name):
-            yield Fault("illegal-name", None, f"a name must match {provider.tool_name}", f"renamed to {sent_name}")
+            yield Fault("illegal-name", None, _name_fault(self.name, provider.tool_name), f"renamed to {sent_name}")
         if provider.most_description and len(self.tool.description) > provider.most_description:
             message = f"a description has at most {provider.most_description:,} characters"
             yield Fault("long-description", None, message, "its end moved into the schema")
@@ -154,6 +155,14 @@ class Judge:
         if not (isinstance(node, dict) and node.get("nullable") is True and isinstance(node.get("type"), str)):
             return False
         return keyword == "type" or all(isinstance(member, str) and member for member in node.get("enum", ()))
+
+
+def _name_fault(name: str, rule: str) -> str:
+    """In words, so that providers whose rules differ elsewhere share one finding."""
+    if barred := [quote(char) for char in dict.fromkeys(name) if not re.fullmatch(rule, f"a{char}")]:
+        return f"a name cannot contain {listed(barred)}"
+    fitting = re.match(rule, name)
+    return f"a name has at most {fitting.end()} characters" if fitting else f"a name cannot start with {quote(name[0])}"
 
 
 def over_budget(cost: Counter[str], mode: Strictness) -> Iterator[str]:

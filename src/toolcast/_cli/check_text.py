@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from toolcast._check.findings import RULES, Finding, counted, listed
+from toolcast._check.findings import RULES, Finding, counted
 from toolcast._check.report import Report
 from toolcast._cli.terminal import coloured, one_line
 
@@ -14,7 +14,7 @@ _COLOURS = {"error": "red", "warning": "yellow", "advice": "cyan"}
 _MOST_LISTED = 40
 _MOST_KINDS = 6
 _MOST_SIZES = 10
-_INDENT = " " * 11
+_INDENT = " " * 10
 
 
 def describe(report: Report, in_full: bool) -> Iterator[str]:
@@ -38,10 +38,10 @@ def _by_tool(report: Report) -> Iterator[str]:
     for (tool, place), findings in groupby(report.findings, lambda finding: (finding.tool, _place(finding))):
         yield one_line(f"{tool or 'the source'}  {place}".rstrip())
         for finding in findings:
-            yield f"  {_label(finding)} {one_line(finding.message, 1000)}  [{finding.rule}]"
-            if finding.pointer is not None:
-                yield f"{_INDENT}at #{one_line(finding.pointer)}"
-            yield from _consequences(finding, report)
+            pointer = "" if finding.pointer is None else f"#{one_line(finding.pointer)}: "
+            yield f"  {_label(finding)} {pointer}{one_line(finding.message, 1000)}  [{finding.rule}]"
+            if finding.providers:
+                yield f"{_INDENT} {_consequences(finding, report)}"
         yield ""
 
 
@@ -61,24 +61,22 @@ def _by_rule(report: Report) -> Iterator[str]:
         for kind, same in commonest[:_MOST_KINDS]:
             if kind:
                 yield f"  {len(same):>6,}  {one_line(same[0].message)}"
-                yield from (line[1:] for line in _consequences(same[0], report, with_cast=not rule.endswith("name")))
+                yield f"{_INDENT}{_consequences(same[0], report, with_cast=len({one.cast for one in same}) == 1)}"
                 if same[0].tool:
-                    yield f"{_INDENT[1:]}first in {_example(same[0])}"
+                    yield f"{_INDENT}first in {_example(same[0])}"
             else:
-                yield from (f"{_INDENT[1:]}{_example(one)}: {one_line(one.message, 160)}" for one in same[:3])
+                yield from (f"{_INDENT}{_example(one)}: {one_line(one.message, 160)}" for one in same[:3])
         if rest := commonest[_MOST_KINDS:]:
             yield f"  {sum(len(same) for _, same in rest):>6,}  of {counted(len(rest), 'other kind')}"
         yield ""
 
 
-def _consequences(finding: Finding, report: Report, *, with_cast: bool = True) -> Iterator[str]:
+def _consequences(finding: Finding, report: Report, *, with_cast: bool = True) -> str:
     others = [name for name in report._providers if name not in finding.providers]
+    where = ", ".join(finding.providers)
     if len(others) < len(finding.providers) - 2:
-        yield f"{_INDENT}on all providers" + (f" but {one_line(listed(others, 20))}" if others else "")
-    elif finding.providers:
-        yield f"{_INDENT}on {one_line(listed(finding.providers, 20))}"
-    if finding.cast and with_cast:
-        yield f"{_INDENT}the cast: {one_line(finding.cast)}"
+        where = f"all but {', '.join(others)}" if others else "all providers"
+    return one_line(f"on {where}" + (f"; the cast: {finding.cast}" if finding.cast and with_cast else ""))
 
 
 def _label(finding: Finding) -> str:
