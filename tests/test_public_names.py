@@ -11,8 +11,8 @@ import toolcast
 PUBLIC = """
     ArgumentsDelta CallStarted Decision DefinitionError FunctionDeclaration Gateway Image InvalidArguments
     JSONSchema Message Model Note ProviderError ReasoningDelta Reply Run SchemaCast Step TextDelta Tool ToolCall
-    ToolContext ToolError ToolResult ToolType ToolcastError Toolset ToolsetCast Type Usage
-    build_function_declaration cast_schema create_tool limits load_tools register_provider tool
+    ToolContext ToolError ToolResult ToolType ToolcastError ToolsDiff Toolset ToolsetCast Type Usage
+    build_function_declaration cast_schema check_tools create_tool diff_tools limits load_tools register_provider tool
 """
 HEAVY = """
     asyncio httpx httpx2 httpcore2 ssl typer click rich pydantic jsonschema_rs docstring_parser yaml12

@@ -19,6 +19,9 @@ from toolcast._tools.defining import build_function_declaration, create_tool, to
 from toolcast._tools.tool import Tool
 
 if _typing.TYPE_CHECKING:
+    from toolcast._check.checking import check_tools
+    from toolcast._check.diffing.changes import ToolsDiff
+    from toolcast._check.diffing.tools import diff_tools
     from toolcast._gateway.gateway import Gateway
     from toolcast._gateway.model import Model
     from toolcast._loading.sources import load_tools
@@ -55,13 +58,16 @@ __all__ = [
     "ToolResult",
     "ToolType",
     "ToolcastError",
+    "ToolsDiff",
     "Toolset",
     "ToolsetCast",
     "Type",
     "Usage",
     "build_function_declaration",
     "cast_schema",
+    "check_tools",
     "create_tool",
+    "diff_tools",
     "limits",
     "load_tools",
     "register_provider",
@@ -75,9 +81,12 @@ _ON_FIRST_USE = {
     "Run": "_messages.run",
     "SchemaCast": "_schema.casting.cast",
     "Step": "_tools.cast",
+    "ToolsDiff": "_check.diffing.changes",
     "Toolset": "_tools.toolset",
     "ToolsetCast": "_tools.cast",
     "cast_schema": "_schema.casting.cast",
+    "check_tools": "_check.checking",
+    "diff_tools": "_check.diffing.tools",
     "load_tools": "_loading.sources",
     "register_provider": "_providers.registry",
 }

@@ -6,11 +6,13 @@ import json
 import os
 import re
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
-from typing import Any
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, redirect_stdout
+from typing import Any, TypeVar
 
 import click
+
+T = TypeVar("T")
 
 # Control characters other than newline and tab, and the marks that reorder a line.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -52,10 +54,16 @@ def stdout_to_stderr() -> Iterator[None]:
         os.close(kept)
 
 
+def progress(items: Iterable[T], count: int, label: str) -> AbstractContextManager[Iterable[T]]:
+    """A bar on stderr, if that is a terminal and the items are many."""
+    hidden = count < 100 or not sys.stderr.isatty()
+    return click.progressbar(items, count, label=label, file=sys.stderr, hidden=hidden, update_min_steps=10)
+
+
 def print_text(text: str) -> None:
     encoding = sys.stdout.encoding
-    print(inert(text).encode(encoding, "backslashreplace").decode(encoding))
+    print(inert(text).encode(encoding, "backslashreplace").decode(encoding), flush=True)
 
 
 def print_json(value: Any) -> None:
-    print(json.dumps(value, indent=2))
+    print(json.dumps(value, indent=2), flush=True)  # A closed pipe shows now, where click deals with it.

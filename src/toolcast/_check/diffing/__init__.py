@@ -1,0 +1,1 @@
+"""What a change to a set of tools does to their callers."""

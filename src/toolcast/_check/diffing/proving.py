@@ -1,0 +1,122 @@
+"""One version of a schema, and proofs that a part of one takes every value that a part of another does."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from toolcast._schema.keywords import CONSTRAINTS, HOLD_LIST, HOLD_MAP, HOLD_ONE, Node, Subschema, descendants
+from toolcast._schema.schema import Schema
+from toolcast._schema.values import identity
+
+# The prover follows each path through the references, which can take for ever.
+_MOST_NODES_EXPANDED = 20_000
+
+
+@dataclass(frozen=True)
+class Version:
+    schema: Schema
+    closed: Mapping[int, set[str]]
+    """For the id of each object that takes only certain names, those names."""
+
+    def followed(self, node: Subschema) -> Subschema:
+        """What a node refers to, if that is all that it demands."""
+        for _ in range(len(self.schema.targets)):
+            if isinstance(node, bool) or node.keys() & CONSTRAINTS != {"$ref"}:
+                break
+            node = self.schema.targets[node["$ref"]]
+        return node
+
+    def spelt_out(self, node: Node) -> Node:
+        """The node, with its closing written as keywords."""
+        if id(node) not in self.closed or "additionalProperties" in node:
+            return node
+        listed = dict.fromkeys(sorted(self.closed[id(node)]), True) | node.get("properties", {})
+        return node | {"properties": listed, "additionalProperties": False}
+
+    def alone(self, node: Subschema) -> Node:
+        """A whole schema with just the node's constraints. Its definitions are numbered as they are met."""
+        numbers: dict[str, int] = {}
+        references: list[str] = []
+
+        def copied(node: Subschema) -> Subschema:
+            if isinstance(node, bool):
+                return node
+            kept = sorted(item for item in self.spelt_out(node).items() if item[0] in CONSTRAINTS)
+            return {keyword: held_by(keyword, held) for keyword, held in kept}
+
+        def held_by(keyword: str, held: Any) -> Any:
+            if keyword == "$ref":
+                if numbers.setdefault(held, len(numbers)) == len(references):
+                    references.append(held)
+                return f"#/$defs/{numbers[held]}"
+            if keyword in HOLD_MAP:
+                return {name: copied(child) for name, child in held.items()}
+            if keyword in HOLD_LIST:
+                return [copied(child) for child in held]
+            return copied(held) if keyword in HOLD_ONE else held
+
+        whole = copied(node)
+        definitions = {str(number): copied(self.schema.targets[to]) for number, to in enumerate(references)}
+        return {"allOf": [whole], "$defs": definitions}
+
+
+def is_same_to_old_calls(before: Version, old: Node, after: Version, new: Node) -> bool:
+    """Whether two parts differ at most in properties that no old call can have held."""
+    seen = set()
+    pending: list[tuple[Subschema, Subschema]] = [(old, new)]
+    for ours, theirs in pending:
+        if isinstance(ours, bool) or isinstance(theirs, bool):
+            if ours is not theirs:
+                return False
+        elif (id(ours), id(theirs)) not in seen:
+            seen.add((id(ours), id(theirs)))
+            if ours.keys() & CONSTRAINTS != theirs.keys() & CONSTRAINTS:
+                return False
+            for keyword in ours.keys() & CONSTRAINTS:
+                a, b = ours[keyword], theirs[keyword]
+                if keyword == "properties" and id(ours) in before.closed:
+                    b = {name: child for name, child in b.items() if name in before.closed[id(ours)]}
+                if keyword == "$ref":
+                    pending.append((before.schema.targets[a], after.schema.targets[b]))
+                elif keyword in HOLD_ONE:
+                    pending.append((a, b))
+                elif keyword in HOLD_LIST and len(a) == len(b):
+                    pending += zip(a, b, strict=True)
+                elif keyword in HOLD_MAP and a.keys() == b.keys():
+                    pending += ((a[name], b[name]) for name in a)
+                elif identity(a) != identity(b):
+                    return False
+    return True
+
+
+def covers(new: Subschema, old: Subschema) -> bool | None:
+    """Whether the first whole schema takes every value that the second does. None where that cannot be decided."""
+    from jsonschema_rs import Draft202012, canonical, canonicalize
+
+    try:
+        if max(map(_expanded_size, (new, old))) > _MOST_NODES_EXPANDED:
+            return None
+        wider, narrower = (
+            canonicalize(schema, draft=Draft202012, validate_formats=False, offline=True) for schema in (new, old)
+        )
+        found = wider.covers(narrower)
+    except (ValueError, RecursionError):
+        return None
+    return found == canonical.Containment.YES if isinstance(found, canonical.Containment) else None
+
+
+def _expanded_size(whole: Any) -> int:
+    sizes: dict[str, int] = {}
+
+    def size(node: Subschema) -> int:
+        return sum(1 + (size_at(part["$ref"]) if "$ref" in part else 0) for part in descendants(node))
+
+    def size_at(reference: str) -> int:
+        if reference not in sizes:
+            sizes[reference] = 0  # For as long as it may refer to itself.
+            sizes[reference] = size(whole["$defs"][reference.removeprefix("#/$defs/")])
+        return sizes[reference]
+
+    return size(whole)

@@ -1,0 +1,58 @@
+"""`diff_tools`: two versions of a set of tools, compared by name."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from toolcast._check.diffing.changes import Change, Kind, ToolsDiff
+from toolcast._check.diffing.parameters import compare_parameters
+from toolcast._loading.sources import load_tools
+from toolcast._schema.values import identity
+from toolcast._tools.tool import Tool
+from toolcast._tools.toolset import Item, Toolset
+
+Tools = str | os.PathLike[str] | Item | Iterable[Item]
+
+
+def diff_tools(old: Tools, new: Tools) -> ToolsDiff:
+    """What changed, and whether each call that was valid still is. Each is a source for `load_tools`, or tools.
+
+    The old schemas are read as closed: a call held only the properties that they list.
+    """
+    return compare_tools(_toolset(old), _toolset(new))
+
+
+def compare_tools(old: Iterable[Tool[..., Any]], new: Toolset) -> ToolsDiff:
+    changes: list[Change] = []
+    kept = set()
+    for tool in old:
+        kept.add(tool.name)
+        changes += _changes_to(tool, new)
+    added = (tool._alias or tool.name for tool in new if tool.name not in kept)
+    changes += (Change(tool=name, kind="added", effect="compatible", message="the tool was added") for name in added)
+    return ToolsDiff(changes=tuple(changes))
+
+
+def _changes_to(old: Tool[..., Any], tools: Toolset) -> Iterator[Change]:
+    name, new = old._alias or old.name, tools._find(old.name)
+    if new is None:
+        yield Change(tool=name, kind="removed", effect="breaking", message="the tool was removed")
+        return
+    if old.description != new.description:
+        yield Change(tool=name, kind="description", effect="compatible", message="the description changed")
+    before, after = old._declaration._parameters, new._declaration._parameters
+    is_same = identity(before.written) == identity(after.written)
+    if is_same and (old._binding.closed or not new._binding.closed):
+        return
+    found = compare_parameters(before.schema, after.schema, new_is_closed=new._binding.closed)
+    for effect, place, message, is_wording in found:
+        kind: Kind = "description" if is_wording else "parameters"
+        yield Change(tool=name, kind=kind, effect=effect, place=place, message=message)
+    if not found and not is_same:
+        yield Change(tool=name, kind="parameters", effect="compatible", message="the parameters changed")
+
+
+def _toolset(given: Any) -> Toolset:
+    return load_tools(given) if isinstance(given, str | os.PathLike) else Toolset(given)

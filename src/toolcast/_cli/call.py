@@ -1,0 +1,66 @@
+"""`toolcast call`: run one tool as a model would."""
+
+from __future__ import annotations
+
+import base64
+import logging
+import sys
+from dataclasses import replace
+from typing import Any
+
+import click
+
+from toolcast._blocking import wait_for
+from toolcast._cli.approving import decide
+from toolcast._cli.sources import SOURCE_EPILOG, whole_source
+from toolcast._cli.terminal import one_line, print_json, print_text, report
+from toolcast._errors import DefinitionError
+from toolcast._limits import limits
+from toolcast._messages.message import ToolCall, new_call_id
+from toolcast._messages.result import ToolResult
+from toolcast._schema.parsing import read_arguments
+
+
+@click.command(epilog=SOURCE_EPILOG)
+@click.argument("source")
+@click.argument("name")
+@click.argument("arguments", default="")
+@click.option("--approve", is_flag=True, help="Run a call that needs approval without asking.")
+@click.option("--json", "as_json", is_flag=True, help="Print the result as JSON, with its images.")
+def call(source: str, name: str, arguments: str, approve: bool, as_json: bool) -> None:
+    """Run the tool NAME of SOURCE, and print what a model would get.
+
+    ARGUMENTS is JSON text, or - to read it from stdin. Exits with 1 if the result is an error.
+    """
+    from toolcast._tools.running import Runner
+
+    logging.getLogger("toolcast").addHandler(logging.NullHandler())  # A failure is shown with its result.
+    asked = ToolCall(new_call_id(), name, _from_stdin() if arguments == "-" else arguments)
+    with whole_source(source) as tools:
+        result = wait_for(Runner(tools, None, None).answer(asked))
+        if result is None:
+            if tools[name]._handler is None:
+                raise DefinitionError(
+                    f"the arguments are valid, but {name} is only a declaration; call it where it has a handler"
+                )
+            decision = approve or decide(replace(asked, arguments=read_arguments(asked.arguments)), tools)
+            result = tools.call_sync(name, asked.arguments, call_id=asked.id, decisions={asked.id: decision})
+    print_json(_as_dict(result)) if as_json else print_text(result.text)
+    for image in () if as_json else result.images:
+        report("image:", f"{image.media_type}, {len(image.data):,} bytes; --json prints it", "cyan")
+    if result.exception is not None and str(result.exception) not in result.text:
+        report("hidden from the model:", one_line(str(result.exception), 2000), "yellow")
+    if result.is_error:
+        raise SystemExit(1)
+
+
+def _from_stdin() -> str:
+    try:
+        return sys.stdin.buffer.read(limits.argument_bytes + 4).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise DefinitionError(f"stdin is not UTF-8 at byte {error.start:,}; send the arguments as UTF-8") from None
+
+
+def _as_dict(result: ToolResult) -> dict[str, Any]:
+    images = [{"media_type": each.media_type, "data": base64.b64encode(each.data).decode()} for each in result.images]
+    return {"name": result.name, "text": result.text, "is_error": result.is_error, "images": images}

@@ -1,0 +1,40 @@
+"""`toolcast cast`: a source's declarations as one provider takes them."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+
+import click
+
+from toolcast._cli.sources import SOURCE_EPILOG, whole_source
+from toolcast._cli.terminal import one_line, print_json, report
+from toolcast._schema.values import compact
+from toolcast._tools.toolset import Toolset
+
+_ANNOUNCED_FROM = 200
+
+
+@click.command(epilog=SOURCE_EPILOG)
+@click.argument("source")
+@click.option("--provider", required=True, metavar="P", help="A provider, or provider:model.")
+@click.option("--strict", is_flag=True, help="Cast every tool for the provider's strict mode.")
+@click.option("--strict-auto", is_flag=True, help="Only those that lose nothing by it, as the gateway does.")
+@click.option("--dialect", metavar="NAME", help="Another dialect than the provider's own.")
+@click.option("--json", "as_json", is_flag=True, help="Print one object: the declarations, the request and the notes.")
+def cast(source: str, provider: str, strict: bool, strict_auto: bool, dialect: str | None, as_json: bool) -> None:
+    """Print the tools of SOURCE as the JSON that a provider takes. Notes on what was changed go to stderr."""
+    if strict and strict_auto:
+        raise click.UsageError("--strict and --strict-auto are two modes; give one")
+    Toolset().cast(provider, dialect=dialect)  # A misspelt name shows before a server is started.
+    with whole_source(source) as tools:
+        if len(tools) >= _ANNOUNCED_FROM:
+            report("casting", f"{len(tools):,} tools", "cyan")
+        made = tools.cast(provider, strict="auto" if strict_auto else strict, dialect=dialect)
+    if as_json:
+        print_json({"declarations": made.declarations, "request": made.request, "notes": list(map(asdict, made.notes))})
+        return
+    print_json(made.declarations)
+    for note in made.notes:
+        report("note:", one_line(str(note), 1000), "cyan")
+    if flags := {name: value for name, value in made.request.items() if isinstance(value, bool)}:
+        report("note:", f"the request also needs {compact(flags)}", "cyan")

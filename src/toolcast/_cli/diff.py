@@ -1,0 +1,43 @@
+"""`toolcast diff`: what a change to some tools does to their callers."""
+
+from __future__ import annotations
+
+import click
+
+from toolcast._check.diffing.changes import ToolsDiff
+from toolcast._check.diffing.tools import compare_tools
+from toolcast._cli.sources import SOURCE_EPILOG, whole_source
+from toolcast._cli.terminal import coloured, one_line, print_json, progress
+
+_COLOURS = {"breaking": "red", "undecided": "yellow", "compatible": "green"}
+
+
+@click.command(epilog=SOURCE_EPILOG)
+@click.argument("old")
+@click.argument("new")
+@click.option("--allow-undecided", is_flag=True, help="Exit with 1 only for a change that is proved to break a call.")
+@click.option("--json", "as_json", is_flag=True, help="Print the changes as JSON.")
+def diff(old: str, new: str, allow_undecided: bool, as_json: bool) -> None:
+    """Show what changed from the source OLD to NEW, and whether each call that was valid still is.
+
+    Exits with 1 if a change breaks a call, or if that cannot be decided.
+    """
+    with whole_source(old) as before, whole_source(new) as after, progress(before, len(before), "comparing") as each:
+        found = compare_tools(each, after)
+    if as_json:
+        print_json(found.to_dict())
+    else:
+        for change in found.changes:
+            click.echo(f"{coloured(f'{change.effect:10}', _COLOURS[change.effect])} {one_line(str(change), 1000)}")
+        click.echo(_summary(found))
+    if found.breaking or (found.undecided and not allow_undecided):
+        raise SystemExit(1)
+
+
+def _summary(found: ToolsDiff) -> str:
+    counts = f"Changes: {len(found.changes):,}. Breaking: {len(found.breaking):,}."
+    if found.undecided:
+        return f"{counts} For {len(found.undecided):,}, it cannot be decided whether every call is still valid."
+    if found.breaking:
+        return counts
+    return f"{counts} Every call that was valid still is." if found.changes else "No changes."
