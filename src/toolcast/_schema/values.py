@@ -75,53 +75,62 @@ def checked_copy(value: Any, *, max_depth: int, max_bytes: int, size_limit: str)
     A container that appears many times is copied once and counted each time, so a small value that
     would expand enormously is refused at once.
     """
-    size = 0
-    copied: dict[tuple[int, int], tuple[Any, int, Any]] = {}
+    return _Copier(max_depth, max_bytes, size_limit).copy(value, 0)
 
-    def copy(value: Any, depth: int) -> Any:
-        nonlocal size
-        if type(value) is str:
-            size += (len(value) if value.isascii() else _utf8_length(value)) + 3
-            return value
-        if type(value) is not dict and not isinstance(value, list | tuple | Mapping):
+
+class _Copier:
+    def __init__(self, max_depth: int, max_bytes: int, size_limit: str) -> None:
+        self.max_depth, self.max_bytes, self.size_limit = max_depth, max_bytes, size_limit
+        self.size = 0
+        self.copied: dict[tuple[int, int], tuple[Any, int, Any]] = {}
+
+    def copy(self, value: Any, depth: int) -> Any:
+        kind = type(value)
+        if kind is not dict and kind is not list and (kind in _KINDS or not isinstance(value, list | tuple | Mapping)):
             plain = _scalar(value)
-            size += 2
-            return copy(plain, depth) if isinstance(plain, str) else plain
-        if depth >= max_depth:
-            raise NotJson(f"nested more than {max_depth} levels deep (see toolcast.limits.nesting)")
-        before = size
-        if earlier := copied.get((id(value), depth)):
-            size += earlier[1]
+            self.size += _utf8_length(plain) + 3 if type(plain) is str else 2
+            return plain
+        if depth >= self.max_depth:
+            raise NotJson(f"nested more than {self.max_depth} levels deep (see toolcast.limits.nesting)")
+        before = self.size
+        if earlier := self.copied.get((id(value), depth)):
+            self.size += earlier[1]
             result = earlier[0]
         else:
-            result = members(value, depth + 1)
-            copied[id(value), depth] = (result, size - before + 2, value)
-        size += 2
-        if size > max_bytes:
-            raise NotJson(f"larger than {max_bytes:,} bytes (see toolcast.limits.{size_limit})")
+            result = self.members(value, depth + 1)
+            self.copied[id(value), depth] = (result, self.size - before, value)
+        if self.size > self.max_bytes:
+            raise NotJson(f"larger than {self.max_bytes:,} bytes (see toolcast.limits.{self.size_limit})")
         return result
 
-    def members(value: Any, depth: int) -> Any:
-        nonlocal size
+    def members(self, value: Any, depth: int) -> Any:
+        """Most keys and members are ASCII text, which needs only counting."""
+        is_list = type(value) is not dict and isinstance(value, list | tuple)
+        result: dict[Any, Any] = {}
+        size = 2
         key: Any = None
         try:
-            if isinstance(value, list | tuple):
-                items = []
-                for key, member in enumerate(value):  # noqa: B007 (the handler below reads it)
-                    items.append(copy(member, depth))
-                return items
-            pairs = {}
-            for key, member in value.items():
-                name = copy(key, depth)
-                if type(name) is not str:
-                    raise NotJson(f"the key {key!r} is not a string")
-                pairs[name] = copy(member, depth)
-            return pairs
+            for key, member in enumerate(value) if is_list else value.items():
+                if type(key) is str and key.isascii():
+                    size += len(key) + 3
+                elif not is_list:
+                    key = self.name(key)
+                if type(member) is str and member.isascii():
+                    size += len(member) + 3
+                    result[key] = member
+                else:
+                    result[key] = self.copy(member, depth)
         except NotJson as error:
             error.path = (key if isinstance(key, str | int) else repr(key), *error.path)
             raise
+        self.size += size
+        return list(result.values()) if is_list else result
 
-    return copy(value, 0)
+    def name(self, key: Any) -> str:
+        name = self.copy(key, 0)
+        if type(name) is not str:
+            raise NotJson(f"the key {key!r} is not a string")
+        return name
 
 
 def _utf8_length(text: str) -> int:
