@@ -11,7 +11,7 @@ from typing import Literal
 from toolcast._check.targets import Target
 from toolcast._schema.casting.dialects import Dialect
 from toolcast._schema.casting.telling import says_nothing
-from toolcast._schema.keywords import ANNOTATIONS, CONSTRAINTS, COUNTS, Node
+from toolcast._schema.keywords import ANNOTATIONS, CONSTRAINTS, Node
 
 Verdict = Literal["accepted", "lossy", "refused"]
 VERDICTS: tuple[Verdict, ...] = ("accepted", "lossy", "refused")
@@ -33,13 +33,19 @@ def is_silent(dialect: Dialect) -> bool:
     return dialect.drops_silently or dialect.name in _CONVERTED
 
 
+def outcome_of_malformed(dialect: Dialect, keyword: str) -> Verdict:
+    return "lossy" if is_silent(dialect) and (dialect.name, keyword) != ("llamacpp", "type") else "refused"
+
+
 def outcome(dialect: Dialect, node: Node, keyword: str, *, at_root: bool = False) -> Verdict:
     """`at_root` says that the rule is one of those for the root alone."""
     if keyword in dialect.banned and keyword not in CONSTRAINTS and dialect.keywords is None:
         return "accepted"  # A hint for hosts, which the cast removes although nobody minds it.
+    if dialect.objects == "closed by default" and not keyword and not at_root and "properties" in node:
+        return "accepted"  # Its author lists no properties, and it gets none.
     if is_silent(dialect):
-        if dialect.name == "llamacpp" and (keyword == "pattern" or keyword in COUNTS) and dialect.allows(keyword):
-            return "refused"  # Its grammar does not compile.
+        if dialect.name == "llamacpp" and _makes_no_grammar(node, keyword):
+            return "refused"
         return "lossy" if _informs(node, keyword) else "accepted"
     if at_root:
         return "refused"
@@ -53,6 +59,12 @@ def outcome(dialect: Dialect, node: Node, keyword: str, *, at_root: bool = False
         case "cohere-strict", "additionalProperties":
             return "accepted"
     return "refused"
+
+
+def _makes_no_grammar(node: Node, keyword: str) -> bool:
+    if keyword == "pattern":
+        return not (node["pattern"].startswith("^") and node["pattern"].endswith("$"))
+    return keyword == "properties" and any(isinstance(child, bool) for child in node.get("properties", {}).values())
 
 
 def _informs(node: Node, keyword: str) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from toolcast._check.findings import RULES, Fault, listed
-from toolcast._check.outcomes import TAKES_ANY_NAME, Verdict, draft_checked, is_silent, outcome
+from toolcast._check.outcomes import TAKES_ANY_NAME, Verdict, draft_checked, is_silent, outcome, outcome_of_malformed
 from toolcast._check.remedies import Remedies
 from toolcast._check.sizes import Size, size_of
 from toolcast._check.targets import Target
@@ -18,7 +18,7 @@ from toolcast._schema.casting.dialects import Dialect
 from toolcast._schema.casting.finishing import over_limit
 from toolcast._schema.casting.misfits import faults
 from toolcast._schema.casting.rules import root_breaches
-from toolcast._schema.keywords import Node, step
+from toolcast._schema.keywords import DEFINITIONS, Node, step
 from toolcast._schema.problems import quote
 from toolcast._tools.offer import Offer
 from toolcast._tools.strictness import _cost, budgets_of
@@ -116,7 +116,7 @@ class Judge:
         for pointer, message in self._malformed(draft_checked(target)).items():
             if not (reads_gemini and self.written.is_gemini_spelling(pointer)):
                 node, _, keyword = pointer.rpartition("/")
-                yield _Breach(fatal, node, unescaped(keyword), message)
+                yield _Breach(outcome_of_malformed(dialect, keyword), node, unescaped(keyword), message)
         if schema.root.get("type") == "object" and "type" not in self.parameters.written:  # It was read into it.
             yield from (
                 _Breach(fatal, "", "", rule) for keyword, rule in root_breaches({}, dialect) if keyword == "type"
@@ -131,6 +131,8 @@ class Judge:
                 continue  # It has been said of the root.
             if reads_gemini and keyword in ("type", "enum") and self._is_only_nullable(origin, keyword):
                 continue
+            if not keyword and "prefixItems" in node and "items" in self.written.at(origin):
+                continue  # It has items as written, in an older draft's spelling.
             yield _Breach(outcome(dialect, node, keyword, at_root=at_root), origin, keyword, rule)
         if limit := over_limit(schema.root, dialect):
             yield _Breach(fatal, "", "", limit)
@@ -140,6 +142,8 @@ class Judge:
 
     def _read_away(self, dialect: Dialect, reads_gemini: bool) -> Iterator[_Breach]:
         for node, origin, keyword in self.written.read_away:
+            if keyword in DEFINITIONS and dialect.references != "none":
+                continue
             if reads_gemini and (keyword == "nullable" or node[keyword] is None):
                 continue
             if not dialect.allows(keyword):

@@ -20,14 +20,14 @@ class Written:
         self.written = written
         self._malformed: dict[int, dict[str, str]] = {}
         self.read_away: list[tuple[Node, str, str]] = []
-        """Each keyword that reading removed or renamed: its node as written, that node's pointer, and itself."""
+        """Each keyword that reading may have removed or renamed: its node as written, that node's pointer, and itself."""
         seen = set()
         for node in everything(schema.root):
             pointer = schema.origins.get(id(node))
             if pointer is not None and pointer not in seen and isinstance(original := self.at(pointer), dict):
                 seen.add(pointer)
                 wrapped = node["anyOf"][0] if "nullable" in original and "anyOf" in node else {}
-                kept = node.keys() | DEFINITIONS | (wrapped if isinstance(wrapped, dict) else {}).keys()
+                kept = (node.keys() | (wrapped if isinstance(wrapped, dict) else {}).keys()) - {*DEFINITIONS}
                 self.read_away += [(original, pointer, key) for key in original if key not in kept]
 
     def at(self, pointer: str) -> Any:
