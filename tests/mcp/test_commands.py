@@ -7,6 +7,9 @@ import shlex
 import signal
 import subprocess
 import sys
+import threading
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 from mcp import Client, StdioServerParameters
@@ -159,3 +162,24 @@ async def test_faults_can_be_handed_back_in_the_order_of_their_sources(tmp_path,
     with pytest.raises(DefinitionError, match="ended before it answered"), OpenSources(sources[::2]):
         pass
     assert (len(live.started), live.living) == (2, [])
+
+
+def test_an_openapi_document_is_not_taken_for_a_server(tmp_path):
+    paths = {"/tide": {"get": {"operationId": "tide", "responses": {}}}}
+    lookalike = '"x-a": 1, "x-a": 2, "x-b": {"servers": {"one": {"url": "/"}}}'
+    for name in ("api.json", "api-docs"):
+        (tmp_path / name).write_text(f'{{"openapi": "3.1.0", {lookalike}, "paths": {json.dumps(paths)}}}')
+    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as web:
+        threading.Thread(target=web.serve_forever, args=(0.01,), daemon=True).start()
+        url = f"http://127.0.0.1:{web.server_port}"
+        try:
+            for named in (str(tmp_path / "api.json"), f"{url}/api.json?v=1", f"openapi:{url}/api-docs"):
+                with OpenSources([named]) as opened:
+                    assert [each.name for each in opened.tools] == ["tide"]
+        finally:
+            web.shutdown()
+
+
+def test_the_sdk_is_imported_only_when_it_is_used():
+    code = "import sys, toolcast._cli, toolcast.mcp; assert not {'mcp', 'uvicorn', 'anyio'} & sys.modules.keys()"
+    assert subprocess.run([sys.executable, "-c", code], timeout=60).returncode == 0

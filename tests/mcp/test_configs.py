@@ -176,5 +176,5 @@ async def test_a_urls_secrets_reach_no_error_log_or_repr(caplog, url, answer):
 
 
 def test_a_header_stays_one_header():
-    with pytest.raises(DefinitionError, match='^the header "K" must be ASCII text on one line$'):
+    with pytest.raises(DefinitionError, match=r'^the header "K" must be ASCII text on one line$'):
         connect(f"http://127.0.0.1:{free_port()}/mcp", headers={"K": f"{KEY}\r\nOther: x"})

@@ -4,6 +4,7 @@ import asyncio
 import json
 import socket
 import time
+from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from datetime import date
 from typing import Literal
@@ -11,7 +12,9 @@ from typing import Literal
 import httpx2
 import pytest
 from mcp import Client, MCPError, types
-from support.mcp import Scripted, entry, serving, until
+from mcp.client.streamable_http import streamable_http_client
+from support.mcp import Scripted, entry, is_listening, serving, until
+from support.programs import free_port
 from support.shared import case
 
 from toolcast import DefinitionError, Image, Tool, ToolContext, ToolError, Toolset, create_tool, tool
@@ -277,3 +280,17 @@ async def test_a_relay_tells_its_host_of_changes(tmp_path, mode):
                 await client.call_tool("a")
                 await anext(changes)
         assert [each.name for each in (await client.list_tools()).tools] == ["b"]
+
+
+@both_eras
+async def test_stopping_with_a_host_attached_frees_the_port_and_logs_no_error(mode, caplog):
+    port = free_port()
+    async with AsyncExitStack() as hosts:
+        async with serving([tide], port) as url:
+            transport = streamable_http_client(url, keep_open_on_network_error=True)
+            client = await hosts.enter_async_context(Client(transport, mode=mode))
+            if mode == "auto":
+                await hosts.enter_async_context(client.listen(tools_list_changed=True))
+            await client.list_tools()
+        assert not is_listening(port)
+    assert [record.message for record in caplog.records if record.levelname == "ERROR"] == []

@@ -84,4 +84,6 @@ def is_config(path: Path) -> bool:
         named = re.search(r"""mcpServers|servers"\s*:\s*[{/]""", text)
         return named is not None and servers_in(_parse(text, path)) is not None
     except DefinitionError:
+        if re.search(r"""\b(openapi|swagger)\W?\s*:\s*\W?\d""", text):
+            return False
         return bool(re.search(r"mcpServers|(?s:servers\W?\s*:\s*\{.{0,500}\W(command|url)\W?\s*:)", text))

@@ -35,7 +35,7 @@ async def serve_http(server: Server[Any], listener: socket.socket, token: str | 
     most = limits.argument_bytes + _ENVELOPE_BYTES
     app: ASGIApp = server.streamable_http_app(transport_security=security, max_request_body_size=most)
     app = app if token is None else _requiring(token, app)
-    config = uvicorn.Config(app, lifespan="off", ws="none", log_config=None, timeout_graceful_shutdown=1)
+    config = uvicorn.Config(app, lifespan="off", ws="none", log_config=None, timeout_graceful_shutdown=3)
     web = _Guest(config)
     async with server.session_manager.run():
         running = asyncio.create_task(web.serve([listener]))
@@ -51,6 +51,12 @@ class _Guest(uvicorn.Server):
     def capture_signals(self) -> Any:
         """They belong to the program that called `serve`."""
         return nullcontext()
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """A host's stream of notifications never ends by itself, so there is no use in waiting."""
+        for connection in list(self.server_state.connections):
+            connection.transport.close()
+        await super().shutdown(sockets)
 
 
 def _requiring(token: str, app: ASGIApp) -> ASGIApp:

@@ -46,7 +46,6 @@ def _json_forms(result: ToolResult) -> Iterator[Any]:
     """The value itself, or else what it was rendered as: JSON, or for a date or the like, bare text."""
     with suppress(NotJson):
         yield _checked(result.value)
-        return
     text = text_of(result.content)
     with suppress(ValueError, RecursionError, NotJson):
         yield _checked(json.loads(text))
@@ -81,9 +80,10 @@ def _relayed_blocks(reply: dict[str, Any] | None) -> list[types.ContentBlock]:
 
 def _blocks(result: ToolResult) -> list[types.ContentBlock]:
     is_whole = result.text == text_of(result.content)
+    parts: tuple[str | Image, ...] = parts_of(result.content) if is_whole else (result.text, *result.images)
     return [
         types.ImageContent(data=to_base64(part), mime_type=part.media_type)
         if isinstance(part, Image)
         else types.TextContent(text=part.encode(errors="replace").decode())
-        for part in (parts_of(result.content) if is_whole else (result.text, *result.images))
+        for part in parts
     ]

@@ -13,6 +13,7 @@ from mcp.server import InitializationOptions, NotificationOptions, Server, Serve
 from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, ToolsListChanged
 
 from toolcast._messages.message import new_call_id
+from toolcast._messages.result import ToolResult
 from toolcast._providers.wire import WireCall
 from toolcast._schema.casting.dialects import Dialect
 from toolcast._tools.running import Runner, failure
@@ -110,7 +111,8 @@ class ToolServer(Server[Any]):
         call = listing.offer.read_call(new_call_id(), WireCall("", params.name, params.arguments or {}))
         if call.name not in tools:
             raise MCPError(types.INVALID_PARAMS, str(call.error))
-        replies.set(received := [])
+        received: list[tuple[ToolResult, dict[str, Any]]] = []
+        replies.set(received)
         result = await Runner(tools, self._context, None).answer(call)
         if result is None and tools[call.name]._handler is not None:
             decision = await self._approvals.decide(call, request, params)
