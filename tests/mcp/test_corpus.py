@@ -23,5 +23,6 @@ async def test_every_real_tool_reaches_the_official_client(tmp_path, dialect, mo
     async with connect(Scripted(tmp_path, pages=pages).command, startup_timeout=300) as server:
         assert server.faults == ()
         async with serving(server, dialect=dialect) as url:
-            async with Client(streamable_http_client(url, max_sse_event_size=None), mode=mode) as client:
+            transport = streamable_http_client(url, max_sse_event_size=None)
+            async with Client(transport, mode=mode) as client:
                 assert len((await client.list_tools()).tools) == len(tools)
