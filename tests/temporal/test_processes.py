@@ -85,7 +85,9 @@ def fails(*arguments, **environment):
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 async def test_the_last_worker_finishes_its_call_before_it_stops(start, source, client, queue, tmp_path, number):
     worker = start()
-    call = await working(remote(load_tools(source), client, queue=queue), tmp_path)
+    # On a machine that stalls, the default timeouts would end the call before the signal does anything.
+    patient = remote(load_tools(source), client, queue=queue, queue_timeout=120, heartbeat_timeout=120)
+    call = await working(patient, tmp_path)
     worker.send_signal(number)
     wait_for_line(worker, "stopping")
     (tmp_path / "go").touch()
@@ -148,7 +150,8 @@ def test_500_calls_outlive_a_worker_and_their_caller(address):
 
 @pytest.mark.service
 def test_an_unknown_namespace_is_named(source, address):
-    assert "nowhere" in fails(source, "--address", address, "--namespace", "nowhere")
+    said = fails(source, "--address", address, "--namespace", "nowhere")
+    assert ("nowhere" in said, "MetadataMap" in said.splitlines()[-1]) == (True, False)
 
 
 @pytest.mark.service
