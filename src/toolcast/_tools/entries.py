@@ -70,7 +70,7 @@ def warn(message: str) -> None:
 
 def _holders(data: Mapping[str, Any], depth: int = 0) -> list[str]:
     """The keys under which there are tools."""
-    if depth > 3 or ("name" in data and any(key in data for key in SCHEMA_KEYS)):
+    if depth > 3 or "definition" in data or ("name" in data and any(key in data for key in SCHEMA_KEYS)):
         return []
     return [key for key in LISTS if data.get(key) is not None] or [
         key for key in _ENVELOPES if isinstance(data.get(key), Mapping) and _holders(data[key], depth + 1)

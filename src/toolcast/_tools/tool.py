@@ -57,7 +57,6 @@ class Tool(Generic[P, R]):
         self._read_output_schema: Callable[[], dict[str, Any] | None] = lambda: None
         self._binds_to: str | None = None  # "instance" or "class", for a method that is not bound yet.
         self._alias: str | None = None  # The name at its source, where that is not legal.
-        self._remembers_calls = False  # Given a call again, it gives the first outcome rather than run twice.
         self._never_strict = False
         self._passes_on: Container[str] = ()  # The names of tools that are reached through this one.
         code = getattr(handler, "__code__", None)
