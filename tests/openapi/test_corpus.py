@@ -9,7 +9,7 @@ from support import shared
 from toolcast import openapi
 from toolcast._schema.casting.dialects import DIALECTS
 
-pytestmark = pytest.mark.conformance
+pytestmark = [pytest.mark.conformance, pytest.mark.slow]
 
 OPERATIONS = {
     "discord.json": 242,

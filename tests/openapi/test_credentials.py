@@ -99,7 +99,7 @@ async def test_an_exploded_object_cannot_replace_a_credential(api):
         *({"credentials": {scheme: SECRET}} for scheme in ("bearer", "basic", "header", "query", "cookie")),
         {"credentials": {"basic": ("me", SECRET)}},
         {"headers": {"Authorization": f"Token {SECRET}", "X-Tenant": "acme-corp"}},
-        {"headers": {"X-Door": SECRET}},
+        {"headers": {"X-Unheard-Of": SECRET}},
         {"headers": {"Cookie": f"a={SECRET}; b=1"}},
     ],
     ids=range(9),

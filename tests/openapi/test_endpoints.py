@@ -111,6 +111,13 @@ def test_a_faulty_request(change, words):
         Toolset([written])
 
 
+def test_the_parameters_are_an_object():
+    written = endpoint("https://example.com")
+    written["definition"]["schema"]["parameters"] = {"type": "array"}
+    with pytest.raises(DefinitionError, match="must be an object"):
+        Toolset([written])
+
+
 def test_a_handler_and_a_request_exclude_each_other():
     with pytest.raises(DefinitionError, match="not both"):
         Toolset([endpoint("https://example.com") | {"handler": print}])

@@ -119,6 +119,6 @@ def test_a_schema_that_holds_itself_or_doubles_at_each_level():
 
 
 def test_an_operations_parameter_replaces_the_paths():
-    described = document("get /to", parameter("a", "query", INTEGER))
+    described = document("get /to", parameter("a", "query", INTEGER), parameter("", "query"), None)
     described["paths"]["/to"]["parameters"] = [parameter("a", "query"), parameter("b", "query", required=True)]
     assert schema_of(described) == an_object("b", a=INTEGER, b=STRING)

@@ -67,7 +67,8 @@ def _load_data(path: Path) -> Iterator[Outcome]:
 
 
 def _is_openapi(value: object) -> bool:
-    return isinstance(value, dict) and bool(value.keys() & {"openapi", "swagger"}) and "name" not in value
+    keys = value.keys() if isinstance(value, dict) else ()
+    return ("openapi" in keys or "swagger" in keys) and ("paths" in keys or "name" not in keys)
 
 
 def _is_mcp_config(value: object) -> bool:

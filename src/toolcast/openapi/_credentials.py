@@ -19,7 +19,9 @@ from toolcast._schema.problems import quote
 from toolcast.openapi._styles import HEADER_NAME, NOT_IN_HEADERS
 
 _SECRET_NAME = re.compile("auth(?!ors?$)|key(?!word)|token|secret|passw|pwd|session|credential|jwt|appid|^sig", re.I)
-_NAMES_A_THING = re.compile("(id|version|agent|type|account|organization|project)$", re.I)
+_HARMLESS_NAME = re.compile(
+    "^(accept|content|cache)|(id|version|agent|account|tenant|organization|project|region|locale|prefer|origin)$", re.I
+)
 _OPAQUE = re.compile(r"(?=.*\d)[\w.+=~-]{16,}")
 
 
@@ -68,8 +70,9 @@ def one_line(value: Any, what: str) -> str:
 
 
 def secrets_of(fixed: Fixed, *urls: httpx2.URL | None, known: Iterable[str] = ()) -> Secrets:
-    """`known` are secret for certain. Of the rest, a tenant's name or a version must stay readable in results."""
+    """`known` are secret for certain. So is a header, unless it is a version or the like, which results keep."""
     named = [*fixed.headers.items(), *fixed.query, *fixed.body.items()]
+    known = [*known, *(value for name, value in fixed.headers.items() if not _HARMLESS_NAME.search(name))]
     secrets = Secrets()
     for url in filter(None, urls):
         named += parse_qsl(url.query.decode())
@@ -88,4 +91,4 @@ def secrets_of(fixed: Fixed, *urls: httpx2.URL | None, known: Iterable[str] = ()
 def _looks_secret(name: str, value: Any) -> bool:
     if not isinstance(value, str):
         return False
-    return bool(_SECRET_NAME.search(name) or (_OPAQUE.fullmatch(value) and not _NAMES_A_THING.search(name)))
+    return bool(_SECRET_NAME.search(name) or (_OPAQUE.fullmatch(value) and not _HARMLESS_NAME.search(name)))

@@ -61,9 +61,9 @@ class Api:
                 raise DefinitionError(f"the $ref {quote(reference)} finds nothing; add its target or correct it")
         return node
 
-    def follow(self, node: Any) -> Part:
+    def follow(self, given: Any) -> Part:
         """The object itself, or the one that it refers to, under what is written beside the reference."""
-        node, seen = mapping(node), set()
+        node, seen = mapping(given), set()
         while "$ref" in node:
             if (reference := str(node["$ref"])) in seen:
                 raise DefinitionError(f"the $ref {quote(reference)} leads back to itself; point it at a definition")

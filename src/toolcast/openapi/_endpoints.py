@@ -31,6 +31,8 @@ def endpoint_tool(name: Any, description: Any, schema: Any, request: Any, source
     timeout = TIMEOUT + sum(map(retry.wait, range(retry.retries)))
     tool = HttpTool(name, description, schema, caller, source=source, closed=False, timeout=timeout)
     root = tool._declaration._parameters.schema
+    if root.root.get("type", "object") != "object":
+        raise DefinitionError(f"{source}: the parameters of a request must be an object; make the value a property")
     listed = {name for part in root.alongside([root.root]) for name in part.get("properties", ())}
     if unknown := [slot.name for slot in route.slots if slot.name not in listed]:
         raise DefinitionError(

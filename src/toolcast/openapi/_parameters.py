@@ -61,8 +61,8 @@ class Parameter:
         node = described(schemas.read(written), self.written.get("description"))
         if is_true(self.written.get("deprecated")):
             node["deprecated"] = True
-        if node.keys() <= {"description", "deprecated", "example"}:
-            node["type"] = "string"  # Whatever it is, it travels as text.
+        if node.keys() <= {"description", "deprecated", "example"} and "content" not in self.written:
+            node["type"] = ["string", "number", "boolean"]  # Nothing says how more than that would be spelled.
         return node
 
     def style(self, api: Api) -> Style:
@@ -99,6 +99,8 @@ def read_parameters(api: Api, path: str, item: Part, operation: Part) -> tuple[s
         place, name = _PLACES.get(text(written.get("in")).lower()), str(written.get("name") or "")
         if place is None and "in" not in written and f"{{{name}}}" in path:
             place = "path"
+        if not name and place not in (None, "body") and not is_true(written.get("required")):
+            continue  # An empty row of an API client's table, exported.
         if place is None or (not name and place != "body"):
             raise DefinitionError(
                 f'the parameter {quote(name)} needs a "name", and an "in" of path, query, header or cookie'

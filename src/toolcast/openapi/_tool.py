@@ -22,7 +22,7 @@ class Caller:
     secrets: Secrets
     retry: Retry
 
-    async def __call__(self, arguments):  # type: ignore[no-untyped-def]  # Hints would be resolved for each tool.
+    async def __call__(self, arguments: Mapping[str, Any]) -> Any:
         return result_of(await send(self.route.request(arguments), self.secrets, self.retry), self.secrets)
 
 
