@@ -32,7 +32,7 @@ async def test_arguments_of_a_get_join_the_query_and_replace_nothing(api):
 
 
 async def test_arguments_of_a_post_join_the_body_from_a_file_too(api, tmp_path):
-    fixed = {"role": "user", "tags": ["a"]}
+    fixed = {"role": "user", "tools": ["saw"]}
     (tmp_path / "tools.json").write_text(json.dumps(endpoint(api.url, "POST", body=fixed, query={"a": 1})))
     await load_tools(tmp_path / "tools.json").call("op", {"id": 1, "role": "admin"})
     assert (api.methods, api.last.path, api.last.json) == (["POST"], "/?a=1", {"id": 1, **fixed})

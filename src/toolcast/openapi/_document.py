@@ -18,7 +18,7 @@ Part = Mapping[str, Any]
 
 def mapping(value: Any) -> Part:
     """Generators write null or [] for a part that is empty."""
-    return value if isinstance(value, Mapping) else {}
+    return value if type(value) is dict or (value and isinstance(value, Mapping)) else {}
 
 
 def listed(value: Any) -> list[Any]:
