@@ -2,6 +2,7 @@
 
 import pytest
 
+from schema.instances import validator
 from toolcast import DefinitionError, InvalidArguments, cast_schema
 
 STRING, INTEGER = {"type": "string"}, {"type": "integer"}
@@ -283,3 +284,44 @@ def test_a_respelled_schema_does_not_claim_an_old_draft():
     schema = having(x={"type": "object", "required": ["id"]}) | DRAFT_4
     assert "$schema" in cast_schema(schema, "anthropic").schema
     assert "$schema" not in cast_schema(schema, "gemini").schema
+
+
+@pytest.mark.parametrize("anything", [{"anyOf": [offering(b=STRING), {}]}, {"if": {}, "then": offering(b=STRING)}])
+def test_a_default_of_null_can_be_sent_where_other_values_are_json_text(anything):
+    cast = cast_schema(offering(a=anything | {"default": None}), "openai-strict")
+    assert validator(cast.schema).is_valid(cast.encode({}))
+    assert cast.decode(cast.encode({})) == {}
+
+
+def test_a_renamed_property_also_answers_to_its_own_name():
+    cast = cast_schema(offering(**{"a[x]": INTEGER}), "gemini-openapi")
+    assert cast.decode({"a[x]": 1}) == cast.decode({"a_x": 1}) == {"a[x]": 1}
+    with pytest.raises(InvalidArguments, match="given twice; give it only as a_x"):
+        cast.decode({"a[x]": 1, "a_x": 2})
+
+
+def test_a_closed_map_tells_its_keys_and_an_error_points_at_the_key():
+    by_pattern = {"type": "object", "patternProperties": {"^[A-Z]+$": STRING}} | CLOSED
+    cast = check(
+        "gemini-openapi",
+        before=having(env=by_pattern),
+        after=having(env=entries(STRING, "A map, as entries. Keys match /^[A-Z]+$/.")),
+    )
+    with pytest.raises(InvalidArguments, match=r"^env\[0\]\.key: unknown name"):
+        cast.decode({"env": [{"key": "a", "value": "b"}]})
+    told = cast_schema(having(env=by_pattern), "ollama").schema["properties"]["env"]["description"]
+    assert told == 'Values by key pattern: {"^[A-Z]+$":{"type":"string"}}. No other keys.'
+
+
+def test_a_tuple_that_may_be_short_tells_where_it_ends():
+    pair = {"type": "array", "prefixItems": [STRING, STRING], "items": False}
+    told = cast_schema(having(a=pair), "openai-strict").schema["properties"]["a"]["description"]
+    assert told.endswith("At most 2 items.")
+
+
+def test_a_pattern_that_cannot_be_anchored_is_told():
+    check(
+        "xai",
+        before=having(a=STRING | {"pattern": "(?x)a #why"}),
+        after=having(a=STRING | {"description": "Matches /(?x)a #why/."}),
+    )

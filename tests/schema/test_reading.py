@@ -396,3 +396,35 @@ def test_the_fault_at_the_end_of_nested_unions_is_not_crowded_out():
     with pytest.raises(InvalidArguments) as caught:
         cast_schema(holding(ref("#/$defs/d0"), {"$defs": chain}), "mcp").decode(value)
     assert str(caught.value).splitlines()[1:] == [".".join("a" * 13) + ': expected integer, got the string "x"']
+
+
+@pytest.mark.parametrize(
+    "a",
+    [
+        {"type": "array", "items": TEXT, "additionalItems": {"description": "In metres"}},
+        {**ref("#/definitions/N"), "allOf": [{"description": "In metres"}]},
+        {**ref("#/definitions/N"), "properties": {"b": {"description": "In metres"}}},
+    ],
+)
+def test_text_under_a_keyword_with_no_effect_still_reaches_the_model(a):
+    cast = cast_schema(holding(a, DRAFT[7], {"definitions": {"N": WHOLE}}), "anthropic")
+    assert "In metres" in cast.schema["properties"]["a"]["description"]
+    assert [note.action for note in cast.notes] == ["kept as text in the description, and not enforced"]
+
+
+@pytest.mark.parametrize("a", [{"max_length": 1}, {"type": ["string", "null"], "max_length": 1}, {"max_items": TEXT}])
+def test_gemini_s_names_are_unknown_keywords_in_what_gemini_did_not_write(a):
+    assert takes(cast_schema(holding(a), "mcp"), {"a": "long"})
+
+
+@pytest.mark.parametrize(
+    "declared",
+    [
+        {"$schema": "http://json-schema.org/draft-03/schema#"},
+        {"$schema": "http://json-schema.org/draft-04/hyper-schema#"},
+        DRAFT[4] | {"required": []},
+    ],
+)
+def test_a_draft_s_name_is_sent_only_where_a_validator_would_take_it(declared):
+    assert "$schema" not in cast_schema(holding(TEXT, declared), "anthropic").schema
+    assert cast_schema(holding(TEXT, DRAFT[4]), "anthropic").schema == holding(TEXT, DRAFT[4])

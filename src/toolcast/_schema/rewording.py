@@ -23,6 +23,14 @@ class _View(NamedTuple):
         # The key of a map that travels as entries is not a step of the path, and keeps its spelling.
         return str(place[-1]) if place and place[:-1] == self.locate(parent, self.wire) else name
 
+    def place_of_name(self, path: Path) -> Path:
+        """Where the last step is spelled, which for a map that travels as entries is not where its value is."""
+        place, parent = self.locate(path, self.wire), self.locate(path[:-1], self.wire)
+        for end in range(len(parent) + 2, len(place) + 1):
+            if isinstance(place[end - 2], int) and place[end - 1] == "value":
+                return (*place[: end - 1], "key")
+        return place
+
     def value(self, path: Path, decoded: Any) -> Any:
         found = self.wire
         try:
@@ -36,13 +44,18 @@ class _View(NamedTuple):
 
 class _Rewordable(Problem):
     words: Callable[[_View], str]
+    is_about_a_name = False
+
+    def shown(self, view: _View) -> Problem:
+        place = view.place_of_name(self.path) if self.is_about_a_name else view.locate(self.path, view.wire)
+        return Problem(place, self.words(view))
 
 
 def as_shown(problems: Iterable[Problem], locate: Locate, wire: Any) -> list[Problem]:
     """The problems of a decoded value, in the names and shapes of the `wire` value that it came from."""
     view = _View(locate, wire)
     return [
-        Problem(locate(one.path, wire), one.words(view) if isinstance(one, _Rewordable) else one.message)
+        one.shown(view) if isinstance(one, _Rewordable) else Problem(locate(one.path, wire), one.message)
         for one in problems
     ]
 
@@ -52,14 +65,16 @@ def unexpected(path: Path, expected: str, value: Any) -> Problem:
 
 
 def unknown_name(parent: Path, name: str, listed: list[str], patterns: list[str]) -> Problem:
-    return _rewordable((*parent, name), partial(_say_unknown, parent, name, listed, patterns))
+    problem = _rewordable((*parent, name), partial(_say_unknown, parent, name, listed, patterns))
+    problem.is_about_a_name = True
+    return problem
 
 
 def needed_by(parent: Path, name: str, given: str) -> Problem:
     return _rewordable((*parent, name), partial(_say_needed, parent, given))
 
 
-def _rewordable(path: Path, words: Callable[[_View], str]) -> Problem:
+def _rewordable(path: Path, words: Callable[[_View], str]) -> _Rewordable:
     problem = _Rewordable(path, words(_View(lambda same, _: same, None)))
     problem.words = words
     return problem

@@ -117,6 +117,8 @@ def cast_parameters(parameters: Parameters, dialect: Dialect) -> SchemaCast:
         misfits = find_misfits(schema, dialect)
     if not misfits and not finishing.over_limit(schema.root, dialect):
         keeps_draft = source.declared_draft and schema is source and dialect.allows("$schema")
+        if keeps_draft and source.stricter_draft:  # Draft 4 refuses what later ones take, such as an empty `required`.
+            keeps_draft = source.old_draft_validator is not None
         declared = {"$schema": source.declared_draft} if keeps_draft else {}
         return SchemaCast(source, dialect, declared | schema.root, UNCHANGED, notes)
     if not dialect.has_maps and (widened := with_ignored_keywords(source)) is not source:

@@ -10,6 +10,7 @@ from toolcast._schema.casting.rules import is_anchored
 from toolcast._schema.casting.shapes import Place, Shapes
 from toolcast._schema.keywords import CONSTRAINTS, HOLD_MAP, HOLD_ONE, HOLDERS, Node, Subschema, everything, types_of
 from toolcast._schema.notes import Note
+from toolcast._schema.patterns import is_pattern
 from toolcast._schema.schema import Schema, member_schemas, wrap_standard
 from toolcast._schema.values import clone
 
@@ -64,8 +65,10 @@ def spell_booleans(node: Node, dialect: Dialect) -> Done:
 
 def anchor_pattern(node: Node, dialect: Dialect) -> Done:
     if dialect.anchored_patterns and "pattern" in node and not is_anchored(node["pattern"]):
-        node["pattern"] = rf"^[\s\S]*(?:{node['pattern']})[\s\S]*$"
-        return "pattern padded and anchored", "a pattern is matched against the whole string"
+        padded = rf"^[\s\S]*(?:{node['pattern']})[\s\S]*$"
+        if is_pattern(padded):  # One that ends in a comment would swallow the padding.
+            node["pattern"] = padded
+            return "pattern padded and anchored", "a pattern is matched against the whole string"
     return None
 
 

@@ -40,6 +40,7 @@ _ADDRESSING = {*DEFINITIONS, "$schema", "$id", "$anchor", "$dynamicAnchor", "$re
 _TEXTS = frozenset({"description", "title", "format"})
 _WRITTEN_AS = {"prefixItems": "items", "items": "additionalItems", "dependentSchemas": "dependencies"}
 _WRITTEN_AS |= {"anyOf": "any_of", "additionalProperties": "additional_properties"}
+_KNOWN_DRAFT = re.compile(r"https?://json-schema\.org/draft(-0[467]|/2019-09|/2020-12)/schema#?")
 _MOST_DEFINITIONS = 10_000
 _MOST_DYNAMIC_ANCHORS = 100
 
@@ -105,6 +106,7 @@ class _Reader:
             refuse_long_chains(self.targets, self.origins)
         # An older draft's name may stay only on what is still written in that draft.
         declared = self.document.get("$schema") if draft and not self.notes else None
+        declared = declared if _KNOWN_DRAFT.fullmatch(str(declared)) else None
         stricter = not self.has_nullable and (draft == 4 or (draft in (6, 7) and self.has_content))
         return Schema(root, self.targets, self.notes, self.origins, declared, self.written, draft if stricter else None)
 

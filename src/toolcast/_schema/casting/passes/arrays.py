@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from toolcast._schema.casting.piece import UNCHANGED, Conversion, Piece, Where, holding, object_schema
 from toolcast._schema.casting.shapes import Place, Shape
+from toolcast._schema.casting.telling import phrase
 from toolcast._schema.keywords import Node, Subschema, children
 from toolcast._schema.problems import Path
 from toolcast._schema.schema import member_schemas
@@ -33,6 +34,8 @@ def array(builder: Builder, shape: Shape, where: Where) -> Piece:
         items = positions[0]
         if len(positions) > 1:
             told = [builder.teller.tell(node, "prefixItems") for node in shape.nodes if "prefixItems" in node]
+            if False in positions[-1].musts and not shape.values("maxItems"):
+                told.append(phrase("maxItems", len(positions) - 1))
             ends = min(shape.values("maxItems"), default=len(positions))
             items = builder.any_of(positions[: max(ends, len(positions) - 1)])
         free = not items.musts and not items.hints and not builder.dialect.arrays_need_items

@@ -39,8 +39,19 @@ def an_object(builder: Builder, shape: Shape, where: Where, *, is_root: bool = F
         piece, told = _with_members(builder, shape, layout, where, counted, is_root)
     # Converted members may not count as the author's do.
     told += teller.constraints(shape, {} if piece.converts or (is_root and dialect.root_keywords) else piece.schema)
-    told += [teller.tell(node, "patternProperties") for node in shape.nodes if node.get("patternProperties")]
+    told += [words for node in shape.nodes if node.get("patternProperties") for words in _key_patterns(builder, node)]
     return teller.describe(piece, told=told + builder.forms(shape))
+
+
+def _key_patterns(builder: Builder, node: Node) -> list[str]:
+    in_full = builder.teller.tell(node, "patternProperties")
+    if node.get("additionalProperties") is not False:
+        return [in_full]
+    first, *others = node["patternProperties"]
+    declares_values = not builder.dialect.has_maps or builder.dialect.allows("additionalProperties")
+    if declares_values and not others:
+        return [f"{'Other keys' if node.get('properties') else 'Keys'} match /{first}/"]
+    return [in_full, "No other keys"]
 
 
 def is_map(builder: Builder, layout: Layout) -> bool:
@@ -56,7 +67,7 @@ def _with_members(
     dialect = builder.dialect
     properties: Node = {}
     required, parts = [], []
-    conversion = Members()
+    conversion = Members(has_others=layout.others is not None)
     for name, place in layout.members.items():
         wire_name = layout.wire_name(name)
         needed = name in layout.required
@@ -93,6 +104,10 @@ def _member(
             return piece.with_schema(or_null(piece.schema, dialect)), "sent as null"
         if not presence_matters and builder.defaults_to_null(place):
             teller.note(place.musts, "required, with its default of null for absent", why)
+            shapes = builder.shapes.of(place).shapes
+            # Beside other forms, "any value" is JSON text, which has no null of its own.
+            if any(s.kind or s.hints for s in shapes) and not any(s.kind == "null" for s in shapes):
+                piece = piece.with_schema(or_null(piece.schema, dialect))
             return piece, "sent as null"
         teller.note(place.musts, "wrapped in {value}, with null for absent", f"{why}, and null is a value here")
         boxed = box(piece, "value", dialect)
@@ -164,6 +179,8 @@ class Members:
     """Of each unlisted value, or of them all as a map where they have `others_key`."""
     others_key: str | None = None
     always_others: bool = False
+    has_others: bool = False
+    """The author provides for keys that are not listed."""
 
     def add(self, member: Member) -> None:
         self.by_name[member.name] = self.by_wire_name[member.wire_name] = member
@@ -200,6 +217,10 @@ class Members:
             if member := self.by_wire_name.get(key):
                 if sent is not None or member.absence != "sent as null":
                     value[member.name] = member.conversion.decode(sent)
+            elif (member := self.by_name.get(key)) and not self.has_others:  # Its description gives that name away.
+                if member.wire_name in wire:
+                    raise InvalidArguments(f"{quote(key)} is given twice; give it only as {member.wire_name}")
+                value[key] = member.conversion.decode(sent)
             elif self.others_key is None:
                 value[self.by_name[key].wire_name if key in self.by_name else key] = self.others.decode(sent)
         for member in self.by_name.values():

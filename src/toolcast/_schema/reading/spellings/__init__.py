@@ -5,7 +5,7 @@ Each rewrite takes a node that it may change, and `say`, which records what it d
 
 from __future__ import annotations
 
-from toolcast._schema.keywords import TYPES, Node
+from toolcast._schema.keywords import Node
 from toolcast._schema.reading.spellings import drafts, gemini, slips
 from toolcast._schema.reading.spellings.editing import Say
 
@@ -14,7 +14,7 @@ def respell(node: Node, draft: int, say: Say) -> None:
     """Raises `ValueError(keyword, cause)` for what has no reading."""
     gemini.unset_fields(node)
     # In what is plainly JSON Schema, a key such as min_length is unknown, and constrains nothing.
-    foreign = not draft and node.get("type") not in TYPES
+    foreign = not draft and gemini.may_have_written(node)
     if foreign:
         gemini.sdk_names(node, say)
     slips.odd_annotations(node, say)

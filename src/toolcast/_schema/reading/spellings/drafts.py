@@ -11,18 +11,24 @@ _FIRST_DRAFT = {
     **dict.fromkeys(("dependentRequired", "dependentSchemas", "minContains", "maxContains"), 2019),
     **dict.fromkeys(("unevaluatedItems", "unevaluatedProperties"), 2019),
     **dict.fromkeys(("prefixItems", "$dynamicRef"), 2020),
-    "$recursiveRef": 2019,
+    **dict.fromkeys(("$recursiveRef", "contentSchema"), 2019),
 }
+_AS_TEXT = "kept as text in the description, and not enforced"
 
 
 def ignored_by_draft(node: Node, draft: int, say: Say) -> None:
     for key in [key for key in node if _FIRST_DRAFT.get(key, 0) > draft]:
         move_to_description(node, key)
-        say(key, "kept as text in the description, and not enforced", f"the declared draft {draft} has no {key}")
+        say(key, _AS_TEXT, f"the declared draft {draft} has no {key}")
     if draft <= 7 and "$ref" in node:
         for key in [key for key in node if key != "$ref" and (key in CONSTRAINTS or key == "dependencies")]:
-            del node[key]
-            say(key, "ignored", f"in the declared draft {draft}, nothing beside $ref applies")
+            why = f"in the declared draft {draft}, nothing beside $ref applies"
+            if key == "type":  # It repeats the target's, or else misleads.
+                del node[key]
+                say(key, "ignored", why)
+            else:
+                move_to_description(node, key)
+                say(key, _AS_TEXT, why)
 
 
 def boolean_bounds(node: Node, say: Say) -> None:
@@ -41,6 +47,10 @@ def tuple_items(node: Node, say: Say) -> None:
         if rest is not None:
             node["items"] = rest
         say("items", "read as prefixItems", "a list here is the spelling of drafts before 2020-12")
+    elif isinstance(rest, dict) and rest:
+        node["additionalItems"] = rest
+        move_to_description(node, "additionalItems")
+        say("additionalItems", _AS_TEXT, "it applies only beside a list of items")
 
 
 def dependencies(node: Node, say: Say) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from toolcast._schema.keywords import BOUNDS, COUNTS, Node
+from toolcast._schema.keywords import BOUNDS, COUNTS, TYPES, Node
 from toolcast._schema.reading.spellings.editing import Say
 
 _SDK_NAMES = {
@@ -14,6 +14,13 @@ _SDK_NAMES = {
     "property_ordering": "propertyOrdering",
     "ref": "$ref",
 } | {f"{end}_{what.lower()}": end + what for end in ("min", "max") for what in ("Items", "Length", "Properties")}
+
+
+def may_have_written(node: Node) -> bool:
+    """Each of Gemini's nodes has one type in a spelling of its own, or else is a union or a reference."""
+    if "type" not in node:
+        return "any_of" in node or "ref" in node
+    return isinstance(node["type"], str) and node["type"] not in TYPES
 
 
 def unset_fields(node: Node) -> None:
