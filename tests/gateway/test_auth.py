@@ -122,6 +122,34 @@ async def test_azure_takes_its_endpoint_in_each_spelling(ending, monkeypatch):
     assert (str(request.url), request.headers["api-key"]) == ("https://mine.invalid/openai/v1/chat/completions", KEY)
 
 
+@pytest.mark.parametrize(("name", "path"), [("m", "/deployments/d/chat/completions"), ("gpt-6", "/responses")])
+@pytest.mark.parametrize(("ending", "version"), [("/", "set"), ("/chat/completions?api-version=given", "given")])
+async def test_azure_takes_a_deployments_own_address(name, path, ending, version, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_VERSION", "set")
+    model = Model(f"azure:{name}", base_url=f"https://mine.invalid/openai/deployments/d{ending}", api_key=KEY)
+    assert str((await request_of(model)).url) == f"https://mine.invalid/openai{path}?api-version={version}"
+
+
+@pytest.mark.parametrize("provider", ["openai", "openai-chat"])
+async def test_openais_organization_and_project_are_sent_as_its_sdk_sends_them(provider, monkeypatch):
+    module, send = SDKS[provider]
+    variables = {"OPENAI_API_KEY": KEY, "OPENAI_ORG_ID": "org-1", "OPENAI_PROJECT_ID": "proj-1"}
+    with Server(answer(provider, "Hello")) as server:
+        for name, value in (variables | {"OPENAI_BASE_URL": server.url}).items():
+            monkeypatch.setenv(name, value)
+        send(importlib.import_module(module))
+        await ask(f"{provider}:m")
+    theirs, ours = ({n: v for n, v in a.headers.items() if n.startswith("openai-")} for a in server.asked)
+    assert ours == theirs == {"openai-organization": "org-1", "openai-project": "proj-1"}
+
+
+@pytest.mark.parametrize("name", ["aws_secret_access_key", "auth_token", "azure_ad_token", "api_version", "api_base"])
+async def test_an_option_of_an_sdks_client_is_not_sent_in_the_body(name):
+    with Server({}) as server, pytest.raises(DefinitionError, match=f"{name} is not a setting") as caught:
+        await ask(model_at(server, "openai-chat", **{name: KEY}))
+    assert (server.asked, KEY in str(caught.value)) == ([], False)
+
+
 @pytest.mark.parametrize("wrap", [str, lambda token: asyncio.sleep(0, token)])
 async def test_azure_asks_for_a_token_at_each_attempt(wrap):
     tokens = iter(["first-token", "second-token"])
@@ -139,6 +167,7 @@ async def test_azure_asks_for_a_token_at_each_attempt(wrap):
     [
         ({"api_key": KEY}, "AZURE_OPENAI_ENDPOINT"),
         ({"base_url": "https://mine.invalid"}, "AZURE_OPENAI_API_KEY"),
+        ({"base_url": "https://mine.invalid/openai/deployments/d", "api_key": KEY}, "api-version"),
         ({"base_url": "https://mine.invalid", "azure_ad_token_provider": lambda: None}, "return the token as text"),
         ({"base_url": "https://mine.invalid", "azure_ad_token_provider": "a-token"}, "takes a function"),
     ],

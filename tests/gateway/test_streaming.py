@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import json
 import threading
+import time
 
 import pytest
 from support.asking import add, ask, error_of
@@ -86,9 +87,50 @@ async def test_the_calls_of_a_stream_that_ends_early_are_not_run(provider, endin
     assert (ran, len(server.asked), len(caught.value.run.messages)) == ([], 1, 1)
 
 
-async def test_a_connection_that_breaks_after_the_end_loses_nothing():
-    with Server(Answer(then_broken(text_event("Hello", "stop") + b"data: [DONE]\n\n"))) as server:
+def then_held_open(content):
+    yield content
+    while True:  # Until the client hangs up.
+        time.sleep(0.05)
+        yield b"\n"
+
+
+@pytest.mark.parametrize("ending", [then_broken, then_held_open])
+@pytest.mark.parametrize("provider", [wire for wire in WIRES if wire != "gemini"])  # Its streams have no last event.
+async def test_a_connection_that_breaks_or_stays_open_after_the_end_loses_nothing(provider, ending):
+    done = b"data: [DONE]\n\n" if provider == "openai-chat" else b""
+    with Server(Answer(ending(answer(provider, "Hello", stream=True).body + done))) as server:
+        async with asyncio.timeout(60):
+            reply = await ask(model_at(server, provider), stream=True)
+    assert (reply.text, reply.usage.output_tokens) == ("Hello", 5)
+
+
+async def test_nothing_counts_after_the_stream_says_that_it_is_done():
+    with Server(
+        Answer(text_event("Hello", "stop") + b"data: [DONE]\n\n" + text_event("!") + b"data: bye\n\n")
+    ) as server:
         assert (await ask(model_at(server, "openai-chat"), stream=True)).text == "Hello"
+
+
+@pytest.mark.parametrize(
+    "report",
+    [
+        b'data: {"error": {"message": "No room."}}\n\n',
+        b'data: {"object": "error", "message": "No room."}\n\n',
+        b'event: error\ndata: {"message": "No room."}\n\n',
+        b'{\n  "error": {\n    "message": "No room."\n  }\n}\n',
+    ],
+)
+@pytest.mark.parametrize("provider", ["openai", "openai-chat", "anthropic", "gemini", "cohere"])
+async def test_an_error_inside_a_stream_keeps_its_message_in_every_spelling(provider, report):
+    with Server(Answer(framed(provider, events_of(provider, "Hello")[:1]).body + report)) as server:
+        assert (await error_of(model_at(server, provider), stream=True)).message == "No room."
+
+
+async def test_a_character_that_came_in_halves_goes_back_whole():
+    with Server(Answer(text_event("\ud83c") + text_event("\udf0a", "stop")), answer("openai-chat", "Yes")) as server:
+        model = model_at(server, "openai-chat")
+        await ask(model, messages=["Hi", (await ask(model, stream=True)).message, "A wave?"])
+    assert server.asked[1].json["messages"][1]["content"] == "🌊"
 
 
 async def test_the_events_before_a_fault_are_handed_over():

@@ -196,3 +196,21 @@ def test_a_missing_key_names_its_variable(spec, monkeypatch):
         Gateway(http_client=httpx2.AsyncClient(transport=httpx2.MockTransport(refuse))).complete_chat_sync(
             model=Model(spec), messages="Hi"
         )
+
+
+@pytest.mark.parametrize(("name", "thinks"), [("kimi-k3", True), ("deepseek-v4", True), ("deepseek-r1:8b", False)])
+async def test_kimi_and_deepseek_keep_their_thinking_rules_on_any_host(name, thinks):
+    messages = ["Moon?", Message("assistant", tool_calls=[ToolCall("c1", "moon")]), ToolResult("c1", "moon", "full")]
+    body = (await sent(f"openai-chat:{name}", messages=messages, tool_choice="required")).json
+    assert body["messages"][1].get("reasoning_content") == ("" if thinks else None)
+    assert body.get("thinking") == ({"type": "disabled"} if thinks else None)
+    assert "thinking" not in (await sent(f"openai-chat:{name}", messages=messages)).json
+
+
+@pytest.mark.parametrize(("name", "kept"), [("moonshotai/Kimi-K3", False), ("gpt-5", True)])
+async def test_kimi_is_offered_no_name_with_a_leading_digit(name, kept):
+    (declared,) = (
+        await sent(f"openai-chat:{name}", tools=[tool(name="3d_view", description="Draw it.")(lambda: None)])
+    ).json["tools"]
+    assert "3d_view" in declared["function"]["name"]
+    assert declared["function"]["name"][0].isdigit() == kept

@@ -64,7 +64,7 @@ def bedrock(url, cast, stream):
 
     def ask(messages):
         if stream:
-            return client.converse_stream(modelId="m", messages=messages, **cast.request)["stream"]
+            return client.converse_stream(modelId="m", messages=messages, **cast.request)
         return client.converse(modelId="m", messages=messages, **cast.request)
 
     return [{"role": "user", "content": [{"text": "Tides?"}]}], ask
@@ -200,6 +200,20 @@ def test_the_stream_helpers_events_and_final_object_give_the_turn_that_the_bare_
     if provider == "openai":  # It encrypts the reasoning anew for its last event.
         expected = cast.respond_sync(bare[-1]["response"]).messages
     assert cast.respond_sync(final).messages == expected
+
+
+@pytest.mark.parametrize(
+    ("provider", "helped"), [("anthropic", helped_by_anthropic), ("openai-chat", helped_by_openai_chat)]
+)
+def test_the_final_object_of_a_stream_that_ended_early_is_an_error(provider, helped):
+    cast = TOOLS.cast(provider)
+    events = answer(provider, calls=[("c1", "tide", {"town_name": "Elm"})], stream=True).body.split(b"\n\n")
+    last = max(index for index, event in enumerate(events) if b'\\"}' in event)
+    cut = b"\n\n".join([*events[: last + 1], b""])
+    with Server(Answer(cut.replace(b'"choices"', b'"object": "chat.completion.chunk", "choices"'))) as server:
+        _, final = helped(server.url, cast)
+    with pytest.raises(ProviderError, match="ended before"):
+        cast.respond_sync(final)
 
 
 @pytest.mark.parametrize("stream", [False, True])

@@ -60,6 +60,22 @@ def piece(index=None, id=None, name=None, arguments=None):
     return {"index": index, "id": id, "function": {"name": name, "arguments": arguments}}
 
 
+def test_an_empty_piece_is_no_call():
+    assert read("openai-chat", chat([piece(0, "", "", "")], "stop")) == []
+    assert read("openai-chat", chat([piece(0), piece(1, "c1", "tide", ELM), piece(2, "")])) == tides("Elm")
+
+
+def test_empty_arguments_after_a_calls_own_are_left_out():
+    assert read("openai-chat", chat([piece(0, "c1", "tide", ELM), piece(0, arguments="{}")])) == tides("Elm")
+    nested = [piece(0, "c1", "unknown", '{"at":'), piece(0, arguments="{}"), piece(0, arguments="}")]
+    assert read("openai-chat", chat(nested)) == [("unknown", {"at": {}})]
+
+
+async def test_a_later_stop_does_not_hide_that_a_call_was_cut():
+    run, _, _ = await streamed_run("openai-chat", chat([piece(0, "c1", "tide", "")], "length") + chat([], "stop"))
+    assert (RAN, "cut off" in run.messages[2].text) == ([], True)
+
+
 @pytest.mark.parametrize("case", cases("stream"))
 async def test_shared_case(case, caplog):
     sent = case["input"]

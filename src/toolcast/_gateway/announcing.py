@@ -9,7 +9,7 @@ from toolcast._messages.events import ArgumentsDelta, CallStarted, ReasoningDelt
 from toolcast._messages.reply import Reply
 from toolcast._providers.wire import Delta
 from toolcast._tools.offer import Offer
-from toolcast._tools.replies import CallIds
+from toolcast._tools.replies import CallIds, whole_characters
 
 if TYPE_CHECKING:
     from toolcast._gateway.streaming import Outlet
@@ -35,7 +35,7 @@ class Announcer:
             if not text:
                 continue
             self.has_output = True
-            if (self._halves or not text.isascii()) and not (text := self._whole_characters((kind, position), text)):
+            if (self._halves or not text.isascii()) and not (text := self._printable((kind, position), text)):
                 continue
             if kind == "arguments":
                 put(ArgumentsDelta(self._started.get(position) or self._ids.of(position, received_id), text))
@@ -53,9 +53,9 @@ class Announcer:
             if call.id not in started:
                 self.outlet.put(CallStarted(call.id, call.name))
 
-    def _whole_characters(self, part: tuple[str, int], text: str) -> str:
-        """Some servers cut between the two halves of a character, and a half cannot be printed."""
+    def _printable(self, part: tuple[str, int], text: str) -> str:
+        """The first half of a character waits for its second."""
         text = self._halves.pop(part, "") + text
         if "\ud800" <= text[-1:] < "\udc00":
             text, self._halves[part] = text[:-1], text[-1]
-        return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
+        return whole_characters(text)

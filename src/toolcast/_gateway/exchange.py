@@ -151,7 +151,7 @@ class _Exchange:
     async def _stream(self, body: Body, announcer: Announcer) -> WireReply:
         codec = self.model._provider.codec
         assembler = codec.assembler()
-        async with aclosing(body.events(codec.framing)) as batches:
+        async with aclosing(body.events(codec.framing, assembler)) as batches:
             async for events in batches:
                 announcer.announce(chain.from_iterable(map(assembler.feed, events)))
                 await announcer.outlet.room()

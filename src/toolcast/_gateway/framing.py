@@ -1,7 +1,7 @@
 """From the chunks of a stream to its events.
 
 A long call comes as tens of thousands of events, so they are handed on a chunk's worth at a time.
-httpx2's `EventSource` would alone cost more than reading their JSON.
+httpx2's `EventSource` takes over twice as long, and refuses a stream whose content type is mislabelled.
 """
 
 from __future__ import annotations
@@ -9,6 +9,7 @@ from __future__ import annotations
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from contextlib import suppress
 
 import pydantic_core
 
@@ -58,26 +59,37 @@ class ServerSentEvents(JsonLines):
         super().__init__()
         self._name = b""
         self._data: list[bytes] = []
+        self._bare: list[bytes] = []
 
     def feed(self, chunk: bytes) -> Iterator[Json]:
         data = self._data
-        for line in self._lines(chunk):
+        for line in () if self.is_complete else self._lines(chunk):
             if line:
                 field, _, value = line.partition(b":")
                 if field == b"data":
                     data.append(value)
                 elif field == b"event":
                     self._name = value.strip()
+                elif self._bare or line.startswith(b"{"):
+                    self._bare.append(line)
                 continue
             text, name, self._name = b"\n".join(data).strip(), self._name, b""
             data.clear()
             if text == b"[DONE]":
                 self.is_complete = True
-            elif text and name != b"ping":
+                return
+            if text and name != b"ping":
                 event = _event(text)
                 if name and name != b"message":
                     event.setdefault("type", name.decode(errors="replace"))
                 yield event
+
+    def end(self) -> Iterator[Json]:
+        """Gemini breaks off a stream with its error as bare JSON, outside any event."""
+        yield from super().end()
+        if self._bare:
+            with suppress(Failure):
+                yield _event(b"\n".join(self._bare))
 
 
 def _event(content: bytes) -> Json:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Mapping
+from functools import cached_property
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, Literal
 from urllib.parse import urlsplit
@@ -53,7 +55,8 @@ class Model:
         self._access = access(provider, base_url, api_key, options)
         self._is_elsewhere = self._access.base_url.rstrip("/") != provider.base_url
         self._strict, self._dialect = read_cast_options(strict, dialect)
-        self._headers = _read_headers(headers or {})
+        from_environment = {name: os.environ[v] for name, v in provider.header_variables.items() if os.environ.get(v)}
+        self._headers = _read_headers({**from_environment, **(headers or {})})
         self._access.secrets.add_named(self._headers.items())
         self._recover_text_calls = recover_text_calls
         self._settings = settings
@@ -69,7 +72,7 @@ class Model:
         """For a subclass that answers by itself."""
         return None
 
-    @property
+    @cached_property
     def _origin(self) -> str:
         """Who may be given back the opaque state of this model's turns."""
         provider = self._provider

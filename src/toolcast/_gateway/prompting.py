@@ -25,7 +25,15 @@ _NOT_SETTINGS = {
     **{name: f"pass it to Gateway({name}=)" for name in ("timeout", "max_retries", "http_client")},
     "stream": "use stream_chat or stream_run",
     "extra_body": "pass its members as keyword arguments",
-    "extra_headers": "use Model(..., headers=)",
+    **dict.fromkeys(("extra_headers", "default_headers", "betas", "organization"), "use Model(..., headers=)"),
+    **dict.fromkeys(("azure_endpoint", "endpoint_url", "server_url", "api_base"), "use Model(..., base_url=)"),
+    **dict.fromkeys(("auth_token", "azure_ad_token"), 'use Model(..., headers={"authorization": "Bearer ..."})'),
+    **dict.fromkeys(
+        ("aws_access_key_id", "aws_secret_access_key", "aws_session_token"),
+        "set it in the environment, in capitals, or use Model(..., profile=)",
+    ),
+    "region_name": "use Model(..., region=)",
+    "api_version": "leave it out, or put it in base_url as ?api-version=",
 }
 
 _declarations: WeakKeyDictionary[Offer, tuple[list[Json], bytes]] = WeakKeyDictionary()
@@ -52,6 +60,7 @@ def write_request(
         system=arranged.system,
         turns=arranged.turns,
         tools=offer.wire_tools,
+        declared=_declared(offer)[0],
         tool_choice=tool_choice,
         forced_tool=forced_tool,
         parallel_tool_calls=parallel_tool_calls,
@@ -70,12 +79,16 @@ def with_own_headers(model: Model, of_codec: Mapping[str, str]) -> dict[str, str
     return headers
 
 
-def encode_body(body: Json, offer: Offer) -> bytes:
-    """The tools are most of a request and the same at every step, so they are encoded once."""
+def _declared(offer: Offer) -> tuple[list[Json], bytes]:
+    """The tools are most of a request and the same at every step, so they are written and encoded once."""
     if offer not in _declarations:
         declared = offer.provider.codec.declare(offer.wire_tools)
         _declarations[offer] = declared, _encoded(declared)
-    declared, as_json = _declarations[offer]
+    return _declarations[offer]
+
+
+def encode_body(body: Json, offer: Offer) -> bytes:
+    declared, as_json = _declared(offer)
     members = (
         b"%s:%s" % (_encoded(name), as_json if held == declared else _encoded(held)) for name, held in body.items()
     )

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import asyncio
 import html
 import json
 import re
 from codecs import BOM_UTF8
 from collections.abc import AsyncGenerator, Iterator
+from contextlib import suppress
 from pkgutil import resolve_name
 from typing import Any
 
@@ -14,11 +16,13 @@ import httpx2
 
 from toolcast._gateway.framing import Framing
 from toolcast._limits import limits
+from toolcast._providers.codec import Assembler
 from toolcast._providers.wire import Failure, Json
 
 _FRAMINGS = {"sse": "framing:ServerSentEvents", "lines": "framing:JsonLines", "aws": "access.aws_frames:AwsFrames"}
 _MARKUP = re.compile(r"<(script|style)\b.*?(</\1>|\Z)|<[^>]*>?", re.DOTALL | re.IGNORECASE)
 _MOST_OF_PAGE = 1_000_000
+_SECONDS_TO_CLOSE = 1
 
 
 class Body:
@@ -69,16 +73,24 @@ class Body:
         except (ValueError, RecursionError):
             return _page_text(content.decode("utf-8-sig", "replace"))
 
-    async def events(self, kind: str) -> AsyncGenerator[Iterator[Json], None]:
-        """Those of each chunk together."""
+    async def events(self, kind: str, assembler: Assembler) -> AsyncGenerator[Iterator[Json], None]:
+        """Those of each chunk together, for the caller to feed to the `assembler`."""
         framing: Framing = resolve_name(f"toolcast._gateway.{_FRAMINGS[kind]}")()
-        try:
-            async for chunk in self:  # Reading on to the very end keeps the connection for the next request.
-                yield framing.feed(chunk)
-        except httpx2.TransportError:
-            if not framing.is_complete:
-                raise
+        async for chunk in self:
+            yield framing.feed(chunk)
+            if framing.is_complete or assembler.is_complete:
+                yield framing.feed(await self._rest())
+                return
         yield framing.end()
+
+    async def _rest(self) -> bytes:
+        """Reading to the very end keeps the connection for reuse, but a proxy may drop it or hold it open."""
+        rest = bytearray()
+        with suppress(httpx2.TransportError, TimeoutError):
+            async with asyncio.timeout(_SECONDS_TO_CLOSE):
+                async for chunk in self:
+                    rest += chunk
+        return bytes(rest)
 
 
 def _page_text(text: str) -> str:

@@ -60,11 +60,15 @@ class CallPieces:
         call_id, name, arguments = piece.get("id"), function.get("name"), function.get("arguments")
         if arguments is not None and type(arguments) is not str:
             arguments = compact(arguments)
+        if not (arguments or name or call_id or piece.get("extra_content")):
+            return  # Some servers send an empty piece with their text.
         call = self._by_index.get(index)
         if call is None or call_id or name or call.named_again:
             if call and call_id == call.id and name == call.name and _is_repeat(call, arguments):
                 arguments = ""
             call = self._find(call, index, str(call_id or ""), name or "", arguments or "")
+        elif arguments == "{}" and call.arguments.has_ended():
+            arguments = ""  # Some proxies close every call with the arguments of one that has none.
         if piece.get("extra_content"):
             call.extra["extra_content"] = piece["extra_content"]
         if not call.announced and (call.name or arguments):

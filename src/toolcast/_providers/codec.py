@@ -47,6 +47,9 @@ MISSHAPEN = (AttributeError, LookupError, TypeError, ValueError, RecursionError)
 class Assembler(ABC):
     """Builds one reply from the events of a stream, in time linear in their length."""
 
+    is_complete = False
+    """The event that ends a reply has come. Not every format has one."""
+
     @abstractmethod
     def feed(self, event: Json) -> Iterable[Delta]:
         """Takes one event's JSON. A call is announced once, before its arguments. Raises `Failure`."""
@@ -72,6 +75,10 @@ class Codec(ABC):
     def sdk_arguments(self, tools: Sequence[WireTool]) -> Json:
         """Keyword arguments that offer the tools through the provider's official SDK."""
         return {"tools": self.declare(tools)} if tools else {}
+
+    def sdk_stream(self, given: Any) -> Iterable[Any] | None:
+        """The chunks of what the official SDK returned, or None where that is a whole reply."""
+        return None if isinstance(given, Mapping | str | bytes) or hasattr(given, "model_dump") else iter(given)
 
     def from_sdk(self, given: Any) -> Json:
         """The wire's JSON for a reply or stream chunk of the official SDK, or for a dict of either."""
@@ -144,6 +151,14 @@ def error_message(body: Any) -> str:
         # Beside a flat message, `error` holds only the status in words.
         body = ": ".join(dict.fromkeys(found)) if all(isinstance(text, str) for text in found) else found[0]
     return body.strip()[:2000] if isinstance(body, str) else quote(body, 2000)
+
+
+def raise_if_error(body: Json) -> None:
+    """For a reply or an event. An error is nested or flat, and a proxy writes its own whatever the format."""
+    if body.get("error"):
+        raise reported_failure(body)
+    if body.get("type") == "error" or body.get("object") == "error":
+        raise reported_failure({"error": body})
 
 
 def reported_failure(body: Json) -> Failure:

@@ -52,6 +52,8 @@ class Provider:
     key_variables: tuple[str, ...] = ()
     key_header: str = "authorization"
     """In `authorization` the key goes as a bearer token, and in any other header as it is."""
+    header_variables: Mapping[str, str] = field(default_factory=dict)
+    """For each further header that its SDK takes from the environment, the variable."""
     access: str | None = None
     """`module:Class` in the gateway's `access` package, where an address and a key are not all there is to it."""
     transport: str | None = None

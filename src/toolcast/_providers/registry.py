@@ -72,6 +72,7 @@ def register_provider(
         base_url=base_url,
         base_url_variable=None,
         key_variables=(key_variable,) if key_variable else (),
+        header_variables={},
         access=None,
         transport=None,
         default_model=None,

@@ -76,6 +76,8 @@ class Prompt:
     turns: Sequence[WireTurn]
     """It starts with a user's turn, no turn is empty, and results come straight after their calls."""
     tools: Sequence[WireTool]
+    declared: list[Json]
+    """What the codec's `declare` gave for all of `tools`."""
     tool_choice: Literal["auto", "none", "required"] | None = None
     forced_tool: str | None = None
     """The one tool that must be called; `tool_choice` is then "required"."""

@@ -132,8 +132,8 @@ class ToolsetCast:
         from toolcast._tools.replies import CallIds, read_reply
 
         try:
-            whole = isinstance(reply, Mapping | str | bytes) or hasattr(reply, "model_dump")
-            given = self._codec.from_sdk(reply) if whole else [self._codec.from_sdk(chunk) for chunk in reply]
+            chunks = self._codec.sdk_stream(reply)
+            given = self._codec.from_sdk(reply) if chunks is None else list(map(self._codec.from_sdk, chunks))
             return read_reply(self._offer, self._assemble(given), CallIds((), _id_maker(given)))
         except Failure as failure:
             raise ProviderError(failure.message, status=failure.status) from None

@@ -6,6 +6,7 @@ import json
 import logging
 import re
 from collections.abc import Callable, Container
+from typing import Any
 
 from toolcast._messages.message import Message, Turn, with_turn
 from toolcast._messages.reply import Reply
@@ -49,7 +50,7 @@ def read_reply(
     recover_text_calls: bool = False,
 ) -> Reply:
     said = offer.provider.codec.read_turn(reply.turn)
-    turn: Turn | None = Turn(origin, reply.turn, setting, reply.paused)
+    turn: Turn | None = Turn(origin, _sendable(reply.turn, said), setting, reply.paused)
     if not said.calls and _OPENS in said.text and (recovered := _calls_in_text(offer, said)).calls:
         if recover_text_calls:
             said, turn = recovered, None
@@ -60,20 +61,32 @@ def read_reply(
         error = _UNFINISHED.get(reply.finish) if position == len(said.calls) - 1 and not sent.finished else None
         if reply.finish == "malformed_call":
             error = f"the provider found the call malformed. {reply.report}".strip()
-        arguments = _whole(sent.arguments) if isinstance(sent.arguments, str) else sent.arguments
+        arguments = (
+            whole_characters(sent.arguments, "surrogatepass") if isinstance(sent.arguments, str) else sent.arguments
+        )
         calls.append(offer.read_call(ids.of(position, str(sent.id)), sent._replace(arguments=arguments), error))
     message = Message(
-        "assistant", _whole(said.text, "replace"), tool_calls=calls, reasoning=_whole(said.reasoning, "replace")
+        "assistant", whole_characters(said.text), tool_calls=calls, reasoning=whole_characters(said.reasoning)
     )
     finish = "tool_calls" if calls and reply.finish in ("stop", "other") else reply.finish
     return Reply(message=with_turn(message, turn), finish_reason=finish, usage=reply.usage, _report=reply.report)
 
 
-def _whole(text: str, errors: str = "surrogatepass") -> str:
+def _sendable(turn: Any, said: Said) -> Any:
+    """The halves of a character have no UTF-8 form, so a turn could not go back with them."""
+    texts = (said.text, said.reasoning, *(call.arguments for call in said.calls))
+    if any(isinstance(text, str) and _has_halves(text) for text in texts):
+        return json.loads(whole_characters(json.dumps(turn, ensure_ascii=False)))
+    return turn
+
+
+def _has_halves(text: str) -> bool:
+    return not text.isascii() and _SURROGATE.search(text) is not None
+
+
+def whole_characters(text: str, errors: str = "replace") -> str:
     """Some servers cut a stream between the two halves of a character."""
-    if text.isascii() or not _SURROGATE.search(text):
-        return text
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", errors)
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", errors) if _has_halves(text) else text
 
 
 def _calls_in_text(offer: Offer, said: Said) -> Said:

@@ -17,6 +17,13 @@ class AzureAccess(Access):
     def url(self, path: str) -> str:
         if not self.base_url:
             raise DefinitionError("azure needs the resource's endpoint; set AZURE_OPENAI_ENDPOINT or pass base_url=")
+        # A deployment's own address, as Azure's SDK takes it or with the path that its portal shows.
+        if found := re.fullmatch(r"(.*/openai)(/deployments/[^/?]+)[^?]*(\?.*)?", self.base_url):
+            root, deployment, query = found.groups()
+            if not (query or (version := os.environ.get("OPENAI_API_VERSION"))):
+                raise DefinitionError("a deployment's address needs ?api-version= or OPENAI_API_VERSION")
+            path = path if path == "/responses" else deployment + path  # There, the body names the deployment.
+            return join_url(root + (query or f"?api-version={version}"), path)
         return join_url(re.sub(r"/openai(/v1)?/?(?=\?|$)", "", self.base_url), self.provider.path + path)
 
     async def headers(self, url: str, content: bytes) -> dict[str, str]:

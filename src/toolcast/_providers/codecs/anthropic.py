@@ -9,11 +9,12 @@ Quirks:
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from toolcast._errors import DefinitionError
 from toolcast._messages.image import Image, to_base64
 from toolcast._messages.reply import FinishReason, Usage
-from toolcast._providers.codec import Assembler, Codec, alternating, mend, object_setting, reported_failure
+from toolcast._providers.codec import Assembler, Codec, alternating, mend, object_setting, raise_if_error
 from toolcast._providers.codecs.anthropic_stream import MessagesAssembler
 from toolcast._providers.wire import (
     Json,
@@ -26,6 +27,7 @@ from toolcast._providers.wire import (
     WireReply,
     WireResult,
     WireTool,
+    ended_early,
 )
 
 _FINISH: dict[str, FinishReason] = {
@@ -47,6 +49,12 @@ class AnthropicMessages(Codec):
             for tool in tools
         ]
 
+    def from_sdk(self, given: Any) -> Json:
+        # Where a stream broke off, the SDK's helper still gives a "final", parsed message, with the arguments so far.
+        if type(given).__name__.startswith("Parsed") and getattr(given, "stop_reason", "") is None:
+            raise ended_early()
+        return super().from_sdk(given)
+
     def write_request(self, prompt: Prompt) -> Request:
         thinking = object_setting(prompt.extra, "thinking")
         limit = (4096 if "short_replies" in self.provider.quirks else 8192) + (thinking.get("budget_tokens") or 0)
@@ -59,7 +67,7 @@ class AnthropicMessages(Codec):
         if prompt.stream:
             body["stream"] = True
         if prompt.tools:
-            body["tools"] = self.declare(prompt.tools)
+            body["tools"] = prompt.declared
             if prompt.tool_choice or prompt.parallel_tool_calls is False:
                 body["tool_choice"] = self._tool_choice(prompt)
         if self._has_stale_thinking(prompt) and thinking.get("type") != "disabled":
@@ -101,8 +109,7 @@ class AnthropicMessages(Codec):
         return [{"role": "user", "content": blocks}]
 
     def read_reply(self, body: Json) -> WireReply:
-        if body.get("type") == "error":
-            raise reported_failure(body)
+        raise_if_error(body)
         usage = {key: count for key, count in (body.get("usage") or {}).items() if count}
         cached = usage.get("cache_read_input_tokens", 0)
         counted = Usage(

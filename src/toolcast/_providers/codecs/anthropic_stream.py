@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 
 from toolcast._providers.blocks import Blocks
-from toolcast._providers.codec import Assembler, reported_failure
+from toolcast._providers.codec import Assembler, raise_if_error
 from toolcast._providers.wire import Delta, Json, WireReply, ended_early
 
 
@@ -14,7 +14,6 @@ class MessagesAssembler(Assembler):
         self._read_reply = read_reply
         self._blocks = Blocks()
         self._message: Json = {"usage": {}}
-        self._ended = False
 
     def feed(self, event: Json) -> Iterable[Delta]:
         kind = event.get("type")
@@ -29,9 +28,8 @@ class MessagesAssembler(Assembler):
             self._message["stop_reason"] = message.get("stop_reason") or self._message.get("stop_reason")
             # A call made by code that the provider runs comes whole, in the opening event.
             return [delta for block in enumerate(message.get("content") or ()) for delta in self._start(*block)]
-        if kind == "error":
-            raise reported_failure(event)
-        self._ended = self._ended or kind == "message_stop"
+        raise_if_error(event)
+        self.is_complete = self.is_complete or kind == "message_stop"
         return ()
 
     def _start(self, index: int | None, start: Json) -> list[Delta]:
@@ -53,6 +51,6 @@ class MessagesAssembler(Assembler):
         return [Delta("text", delta.get("text") or ""), Delta("reasoning", delta.get("thinking") or "")]
 
     def finish(self) -> WireReply:
-        if not (self._ended and self._message.get("stop_reason")):
+        if not (self.is_complete and self._message.get("stop_reason")):
             raise ended_early()
         return self._read_reply(self._message | {"content": [block.whole() for block in self._blocks.all]})

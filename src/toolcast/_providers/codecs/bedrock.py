@@ -11,7 +11,7 @@ Quirks:
 from __future__ import annotations
 
 import base64
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 from urllib.parse import quote
 
@@ -57,6 +57,9 @@ class BedrockConverse(Codec):
 
     def sdk_arguments(self, tools: Sequence[WireTool]) -> Json:
         return {"toolConfig": {"tools": self.declare(tools)}} if tools else {}
+
+    def sdk_stream(self, given: Any) -> Iterable[Any] | None:
+        return given.get("stream") if isinstance(given, dict) else super().sdk_stream(given)
 
     def from_sdk(self, given: Any) -> Json:
         return bytes_as_base64(dict(given))  # type: ignore[no-any-return]

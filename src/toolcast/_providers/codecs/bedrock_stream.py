@@ -49,6 +49,7 @@ class ConverseAssembler(Assembler):
             self._blocks.start(index, {"kind": "toolResult", "content": [], **result})
         elif kind in ("messageStop", "metadata"):
             self._reply |= payload
+            self.is_complete = self._reply.keys() >= {"stopReason", "usage"}
         elif kind.lower().endswith(("exception", "error")):
             raise failure_of(payload, _STATUSES.get(kind))
         return ()

@@ -8,7 +8,7 @@ from typing import Any
 from toolcast._messages.reply import FinishReason, Usage
 from toolcast._providers.blocks import Blocks
 from toolcast._providers.call_pieces import CallPieces
-from toolcast._providers.codec import Assembler, error_message, offered
+from toolcast._providers.codec import Assembler, error_message, offered, raise_if_error
 from toolcast._providers.codecs.openai_chat import OpenAIChat
 from toolcast._providers.wire import Delta, Failure, Json, ModelTurn, Prompt, Request, WireReply, WireTool, ended_early
 
@@ -71,9 +71,10 @@ class _CohereAssembler(Assembler):
         self._blocks = Blocks()
         self._calls = CallPieces()
         self._plan: list[str] = []
-        self._end: Json | None = None
+        self._end: Json = {}
 
     def feed(self, event: Json) -> Iterable[Delta]:
+        raise_if_error(event)
         kind, index = event.get("type"), event.get("index")
         message = (event.get("delta") or {}).get("message") or {}
         deltas: list[Delta] = []
@@ -89,11 +90,11 @@ class _CohereAssembler(Assembler):
             self._plan.append(message["tool_plan"])
             deltas.append(Delta("reasoning", message["tool_plan"]))
         elif kind == "message-end":
-            self._end = event["delta"]
+            self._end, self.is_complete = event["delta"], True
         return deltas
 
     def finish(self) -> WireReply:
-        if self._end is None:
+        if not self.is_complete:
             raise ended_early()
         content = [block.whole() for block in self._blocks.all]
         message = {"content": content, "tool_plan": "".join(self._plan) or None, "tool_calls": self._calls.whole()}

@@ -14,7 +14,7 @@ from urllib.parse import quote
 
 from toolcast._messages.image import Image, to_base64
 from toolcast._messages.reply import FinishReason, Usage
-from toolcast._providers.codec import Assembler, Codec, bytes_as_base64, mend, reported_failure
+from toolcast._providers.codec import Assembler, Codec, bytes_as_base64, mend, raise_if_error
 from toolcast._providers.codecs.gemini_stream import GeminiAssembler
 from toolcast._providers.wire import (
     NO_SIGNATURE,
@@ -86,7 +86,7 @@ class Gemini(Codec):
         if prompt.settings:
             body["generationConfig"] = {_SETTINGS.get(key, key): held for key, held in prompt.settings.items()}
         if prompt.tools:
-            body["tools"] = self.declare(prompt.tools)
+            body["tools"] = prompt.declared
             mode = _MODES.get(prompt.tool_choice or "")
             mode = "VALIDATED" if prompt.tools[0].strict and mode in (None, "AUTO") else mode
             if mode:
@@ -128,8 +128,7 @@ class Gemini(Codec):
         return [{"role": "user", "parts": parts}, *(self.write_images_after(results) if images_after else ())]
 
     def read_reply(self, body: Json) -> WireReply:
-        if body.get("error"):
-            raise reported_failure(body)
+        raise_if_error(body)
         usage = body.get("usageMetadata") or {}
         thoughts = usage.get("thoughtsTokenCount", 0)
         counted = Usage(

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from toolcast._providers.codec import Assembler
+from toolcast._providers.codec import Assembler, raise_if_error
 from toolcast._providers.wire import Delta, Json, WireReply, ended_early
 from toolcast._schema.values import compact
 
@@ -28,8 +28,7 @@ class GeminiAssembler(Assembler):
         self._open_call: Json | None = None
 
     def feed(self, event: Json) -> Iterable[Delta]:
-        if event.get("error"):
-            self._read_reply(event)
+        raise_if_error(event)
         self._reply |= {key: event[key] for key in ("usageMetadata", "promptFeedback") if event.get(key)}
         deltas: list[Delta] = []
         for candidate in event.get("candidates") or ():

@@ -88,7 +88,7 @@ class _OllamaAssembler(Assembler):
         self._text: list[str] = []
         self._thinking: list[str] = []
         self._calls: list[Json] = []
-        self._end: Json | None = None
+        self._end: Json = {}
 
     def feed(self, event: Json) -> Iterable[Delta]:
         _check(event)
@@ -101,11 +101,12 @@ class _OllamaAssembler(Assembler):
             self._calls.append(call)
             deltas.append(Delta("call", call["function"]["name"], *where))
             deltas.append(Delta("arguments", compact(call["function"].get("arguments") or {}), *where))
-        self._end = event if event.get("done") else self._end
+        if event.get("done"):
+            self._end, self.is_complete = event, True
         return deltas
 
     def finish(self) -> WireReply:
-        if self._end is None:
+        if not self.is_complete:
             raise ended_early()
         message = {"content": "".join(self._text), "thinking": "".join(self._thinking), "tool_calls": self._calls}
         return self._read_reply(self._end | {"message": message})

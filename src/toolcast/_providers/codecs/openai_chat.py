@@ -18,7 +18,7 @@ from typing import Any, ClassVar
 
 from toolcast._messages.image import Image, to_data_url
 from toolcast._messages.reply import FinishReason, Usage, token_count
-from toolcast._providers.codec import Assembler, Codec, offered, reported_failure
+from toolcast._providers.codec import Assembler, Codec, offered, raise_if_error, reported_failure
 from toolcast._providers.codecs.openai_chat_stream import ChatAssembler, split_content
 from toolcast._providers.wire import (
     NO_SIGNATURE,
@@ -33,6 +33,7 @@ from toolcast._providers.wire import (
     WireReply,
     WireResult,
     WireTool,
+    ended_early,
 )
 from toolcast._schema.values import compact
 
@@ -62,6 +63,9 @@ class OpenAIChat(Codec):
 
     def from_sdk(self, given: Any) -> Json:
         body = super().from_sdk(given)
+        # The stream helper of OpenAI's SDK gives a "final", parsed completion even where the stream broke off.
+        if type(given).__name__.startswith("ParsedChatCompletion") and not body["choices"][0].get("finish_reason"):
+            raise ended_early()
         # Mistral's SDK wraps each chunk, and so does the stream helper of OpenAI's.
         return dict(body["data"] if body.keys() == {"data"} else body.get("chunk", body))
 
@@ -109,7 +113,7 @@ class OpenAIChat(Codec):
     def _write_tools(self, prompt: Prompt) -> Json:
         quirks = self.provider.quirks
         by_offering = "choice_by_offering" in quirks
-        body: Json = {"tools": self.declare(offered(prompt) if by_offering else prompt.tools)}
+        body: Json = {"tools": self.declare(offered(prompt)) if by_offering else prompt.declared}
         if prompt.forced_tool and not by_offering:
             body["tool_choice"] = {"type": "function", "function": {"name": prompt.forced_tool}}
         elif prompt.tool_choice:
@@ -149,8 +153,7 @@ class OpenAIChat(Codec):
         return written + self.write_images_after(results)
 
     def read_reply(self, body: Json) -> WireReply:
-        if body.get("error"):
-            raise reported_failure(body)
+        raise_if_error(body)
         choice = body["choices"][0]
         reason, usage = choice.get("finish_reason") or "stop", _usage(body.get("usage") or {})
         if _MALFORMED in f"{reason} {choice.get('native_finish_reason')}":

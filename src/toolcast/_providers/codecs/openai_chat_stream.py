@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from toolcast._providers.call_pieces import CallPieces
-from toolcast._providers.codec import Assembler, reported_failure
+from toolcast._providers.codec import Assembler, raise_if_error
 from toolcast._providers.wire import Delta, Json, WireReply, ended_early
 
 _TEXTS = ("text", "summary", "data", "signature")
@@ -32,17 +32,16 @@ class ChatAssembler(Assembler):
         self._usage: Json | None = None
 
     def feed(self, event: Json) -> Iterable[Delta]:
-        if event.get("error"):
-            raise reported_failure(event)
+        raise_if_error(event)
         if usage := event.get("usage") or ("x_groq" in event and (event["x_groq"] or {}).get("usage")):
             self._usage = usage
         deltas: list[Delta] = []
         for choice in event.get("choices") or ():
             if choice.get("index"):
                 continue
-            if choice.get("error"):
-                raise reported_failure(choice)
-            if choice.get("finish_reason"):
+            raise_if_error(choice)
+            # Proxies close every stream with a "stop" of their own, which must not hide a cut.
+            if (reason := choice.get("finish_reason")) and not (self._ending and reason == "stop"):
                 self._ending = choice
             delta = choice.get("delta") or {}
             if len(delta) > 1 or "tool_calls" not in delta:

@@ -55,7 +55,7 @@ class OpenAIResponses(Codec):
         if "ask_for_reasoning" in self.provider.quirks:
             body["include"] = ["reasoning.encrypted_content"]
         if prompt.tools:
-            body["tools"] = self.declare(prompt.tools)
+            body["tools"] = prompt.declared
             if prompt.tool_choice:
                 named = {"type": "function", "name": prompt.forced_tool}
                 body["tool_choice"] = named if prompt.forced_tool else prompt.tool_choice

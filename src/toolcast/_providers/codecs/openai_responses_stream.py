@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from toolcast._providers.codec import Assembler, reported_failure
+from toolcast._providers.codec import Assembler, raise_if_error
 from toolcast._providers.wire import Delta, Json, WireReply, ended_early
 
 _TEXT = ("response.output_text.delta", "response.refusal.delta")
@@ -61,8 +61,8 @@ class ResponsesAssembler(Assembler):
             return self._end(event)
         if kind in _ENDS:
             self._response = {"status": kind.removeprefix("response.")} | event["response"]
-        elif kind == "error" or event.get("error"):
-            raise reported_failure(event if event.get("error") else {"error": event})
+            self.is_complete = True
+        raise_if_error(event)
         return ()
 
     def _find(self, item_id: Any, event: Json) -> _Item | None:
