@@ -1,11 +1,10 @@
 """The verdicts beside those of real providers, and beside rules that were written apart from the product."""
 
-import json
-import re
 import runpy
 from collections import Counter
 
 import pytest
+from schema.schemas import generated
 from support.shared import rows, shared
 
 from toolcast import check_tools
@@ -60,8 +59,18 @@ def test_independent_rules_find_the_same_tools_at_fault(corpus):
 def _is_harmless(rule, schema):
     """Those rules count all that Ollama drops, and the check only what would have told a model something."""
     keyword = rule.removeprefix("keyword ").removesuffix(" is dropped")
-    if keyword == "$ref":
-        return "$ref" not in json.dumps(schema.get("properties"))
-    said = set(re.findall(rf'"{re.escape(keyword)}": ([^,}}]+)', json.dumps(schema)))
-    empty = {"default": {"null"}, "additionalProperties": {"false"}}.get(keyword)
-    return said <= empty if empty else keyword == "title" or keyword not in CONSTRAINTS | ANNOTATIONS
+    for node in (nodes := [schema]):
+        nodes += [*node.get("properties", {}).values(), *node.get("anyOf", ())]
+    said = [node[keyword] for node in nodes if keyword in node]
+    if keyword in ("default", "additionalProperties"):
+        return all(held is (None if keyword == "default" else False) for held in said)
+    return not said or keyword == "title" or keyword not in CONSTRAINTS | ANNOTATIONS
+
+
+def test_any_schema_is_judged_and_what_strict_mode_accepts_needs_no_cast():
+    tools = [{"name": f"t{seed}", "parameters": generated(seed)} for seed in range(150)]
+    report = check_tools(tools, providers=["openai-strict", "anthropic", "gemini-openapi", "mistral"])
+    assert "unreadable-tool" not in {finding.rule for finding in report.findings}
+    for row in report._rows:
+        strict = row.cells[0]
+        assert strict.verdict == "refused" or strict.sent == row.written

@@ -168,7 +168,8 @@ def test_unchanged_lines_are_folded_and_can_be_opened(show):
 def test_a_large_api_is_drawn_as_it_comes_into_view(show):
     page = show(shared("corpus/openapi/stripe.yaml"), providers=None)
     expect(page.locator("#count")).to_have_text("468 of 468")
-    assert (drawn := names(page).count()) < 150
+    drawn = names(page).count()
+    assert drawn < 150
     page.locator("#end").scroll_into_view_if_needed()
     expect(names(page).nth(drawn)).to_be_attached()
     page.locator(CHOSEN).press("Control+End")

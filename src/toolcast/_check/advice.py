@@ -8,7 +8,7 @@ from typing import Any
 
 from toolcast._check.choices import choices_in
 from toolcast._check.findings import Fault, listed
-from toolcast._schema.keywords import CONSTRAINTS, IN_PLACE, Node, Subschema, children, everything, step, types_of
+from toolcast._schema.keywords import IN_PLACE, Node, Subschema, children, everything, step, types_of
 from toolcast._schema.problems import quote
 from toolcast._schema.schema import Schema, member_schemas
 from toolcast._schema.values import compact
@@ -29,11 +29,10 @@ def advise(tool: Tool[..., Any]) -> Iterator[Fault]:
     if not tool.description.strip():
         yield Fault("missing-description", None, "it has no description, and a model chooses tools by it")
     yield from _on_parameters(schema, tool.description)
+    yield from _on_defaults(schema)
     in_place: set[int] = set()
     for node in everything(schema.root):
         in_place.update(id(child) for _, child in children(node, IN_PLACE))
-        if "default" in node:
-            yield from _on_default(schema, node)
         if "description" in node:
             yield from _on_choices(schema, node)
         # A branch may require what its parent, or whoever refers to it, declares.
@@ -50,7 +49,7 @@ def _on_parameters(schema: Schema, description: str) -> Iterator[Fault]:
     described_above = set(re.findall(r"([\w-]{1,64})[`*]{0,2}(?: \([^()\n]{1,80}\))?(?::| -) ", description))
     tells_absence = _TELLS_ABSENCE.search(description)
     for name, node in schema.root.get("properties", {}).items():
-        parts = schema.alongside([node])
+        parts = _speaking_for(schema, node)
         text = " ".join(part.get("description", "") for part in parts).strip()
         if not text and name not in described_above and not any("const" in part for part in parts):
             undescribed.append(name)
@@ -71,23 +70,30 @@ def _on_parameters(schema: Schema, description: str) -> Iterator[Fault]:
         yield Fault("missing-default", pointer, message)
 
 
-def _on_default(schema: Schema, node: Node) -> Iterator[Fault]:
-    # A bare reference shares its validator with all others to the same place.
-    rules: Subschema = {"$ref": node["$ref"]} if CONSTRAINTS.intersection(node) == {"$ref"} else node
-    if not schema.accepts(rules, node["default"]):
-        remedy = "allow null, or remove the default" if node["default"] is None else "correct one of them"
-        message = f"the default {quote(node['default'], 60)} breaks its own schema; {remedy}"
-        yield Fault("invalid-default", _pointer(schema, node, "default"), message)
+def _speaking_for(schema: Schema, node: Subschema) -> list[Node]:
+    """The node, its own branches and what they refer to: where its description and default may stand."""
+    parts = [node, *(child for _, child in children(node, IN_PLACE))] if isinstance(node, dict) else []
+    parts += [schema.targets[part["$ref"]] for part in parts if isinstance(part, dict) and "$ref" in part]
+    return [part for part in parts if isinstance(part, dict)]
+
+
+def _on_defaults(schema: Schema) -> Iterator[Fault]:
+    nodes = {str(number): node for number, node in enumerate(everything(schema.root)) if "default" in node}
+    together = {"properties": nodes}  # One validator for all, since each would compile the definitions again.
+    for key, node in nodes.items():
+        if not schema.accepts(together, {key: node["default"]}):
+            remedy = "allow null, or remove the default" if node["default"] is None else "correct one of them"
+            message = f"the default {quote(node['default'], 60)} breaks its own schema; {remedy}"
+            yield Fault("invalid-default", _pointer(schema, node, "default"), message)
 
 
 def _on_choices(schema: Schema, node: Node) -> Iterator[Fault]:
-    if not _FIXES_VALUES.isdisjoint(node):
+    if not _FIXES_VALUES.isdisjoint(node) or not (choices := choices_in(node["description"])):
         return
     parts = schema.alongside([node])
     parts += schema.alongside(part["items"] for part in parts if "items" in part)
     kinds = {kind for part in parts for kind in types_of(part)} - {"null", "array"}
-    free_text = kinds == {"string"} and all(_FIXES_VALUES.isdisjoint(part) for part in parts)
-    if free_text and (choices := choices_in(node["description"])):
+    if kinds == {"string"} and all(_FIXES_VALUES.isdisjoint(part) for part in parts):
         message = f'the description lists choices; add "enum": {compact(choices)}'
         yield Fault("prose-enum", _pointer(schema, node, "description"), message)
 

@@ -131,7 +131,7 @@ class Judge:
                 continue  # It has been said of the root.
             if reads_gemini and keyword in ("type", "enum") and self._is_only_nullable(origin, keyword):
                 continue
-            if not keyword and "prefixItems" in node and "items" in self.written.at(origin):
+            if not keyword and "prefixItems" in node and isinstance(self.written.at(f"{origin}/items"), list):
                 continue  # It has items as written, in an older draft's spelling.
             yield _Breach(outcome(dialect, node, keyword, at_root=at_root), origin, keyword, rule)
         if limit := over_limit(schema.root, dialect):

@@ -20,7 +20,7 @@ class Written:
         self.written = written
         self._malformed: dict[int, dict[str, str]] = {}
         self.read_away: list[tuple[Node, str, str]] = []
-        """Each keyword that reading may have removed or renamed: its node as written, that node's pointer, and itself."""
+        """The keywords that reading may have removed or renamed, each after its node as written and its pointer."""
         seen = set()
         for node in everything(schema.root):
             pointer = schema.origins.get(id(node))
