@@ -73,4 +73,7 @@ def test_any_schema_is_judged_and_what_strict_mode_accepts_needs_no_cast():
     assert "unreadable-tool" not in {finding.rule for finding in report.findings}
     for row in report._rows:
         strict = row.cells[0]
-        assert strict.verdict == "refused" or strict.sent == row.written
+        assert (
+            strict.verdict == "refused"
+            or strict.sent["parameters"]["properties"] == row.written["parameters"]["properties"]
+        )

@@ -67,11 +67,12 @@ class Report:
         return {"tools": len(self._rows), "tokens": tokens, **{severity: counts[severity] for severity in SEVERITIES}}
 
     def _totals(self) -> dict[str, dict[str, int]]:
-        totals = {}
+        totals: dict[str, dict[str, int]] = {}
         for column, name in enumerate(self._providers):
             counts = Counter(row.cells[column].verdict for row in self._rows)
             tokens = sum(row.cells[column].size.tokens for row in self._rows)
-            totals[name] = {**{verdict: counts[verdict] for verdict in VERDICTS}, "tokens": tokens}
+            totals[name] = {verdict: counts[verdict] for verdict in VERDICTS}
+            totals[name]["tokens"] = tokens
         return totals
 
     def __repr__(self) -> str:

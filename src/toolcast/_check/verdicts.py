@@ -115,8 +115,8 @@ class Judge:
         reads_gemini = dialect.name.startswith("gemini") or dialect.name == "portable"
         for pointer, message in self._malformed(draft_checked(target)).items():
             if not (reads_gemini and self.written.is_gemini_spelling(pointer)):
-                node, _, keyword = pointer.rpartition("/")
-                yield _Breach(outcome_of_malformed(dialect, keyword), node, unescaped(keyword), message)
+                origin, _, keyword = pointer.rpartition("/")
+                yield _Breach(outcome_of_malformed(dialect, keyword), origin, unescaped(keyword), message)
         if schema.root.get("type") == "object" and "type" not in self.parameters.written:  # It was read into it.
             yield from (
                 _Breach(fatal, "", "", rule) for keyword, rule in root_breaches({}, dialect) if keyword == "type"

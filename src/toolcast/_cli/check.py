@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import json
 import os
 import sys
@@ -57,7 +58,7 @@ def check(
     server (a config file, a URL, or 'stdio:COMMAND').
     """
     from toolcast._check.checking import Check, read_source
-    from toolcast._cli.check_github import annotations
+    from toolcast._cli.check_github import annotate
     from toolcast._cli.check_text import describe
 
     if as_json and style == "github":
@@ -65,6 +66,7 @@ def check(
     checking = Check(providers or None, strict, ignore)
     if html:
         _check_destination(html, source)
+    gc.disable()  # All that is made is kept to the end, so looking for garbage would waste a third of the time.
     with stdout_to_stderr():
         outcomes = read_source(source)
     hidden = len(outcomes) < _PROGRESS_FROM or not sys.stderr.isatty()
@@ -76,7 +78,7 @@ def check(
         click.echo(json.dumps(found.to_dict(), indent=2))
     else:
         encoding = sys.stdout.encoding
-        text = "\n".join(annotations(found) if style == "github" else describe(found, in_full))
+        text = "\n".join(annotate(found) if style == "github" else describe(found, in_full))
         click.echo(text.encode(encoding, "backslashreplace").decode(encoding))
     failing = SEVERITIES[: SEVERITIES.index(fail_on) + 1]
     if any(finding.severity in failing for finding in found.findings):

@@ -18,7 +18,7 @@ _IN_PROPERTIES = _IN_MESSAGES | {ord(char): f"%{ord(char):02X}" for char in ":,"
 _MOST_LINES = 20
 
 
-def annotations(report: Report) -> Iterator[str]:
+def annotate(report: Report) -> Iterator[str]:
     """One for each tool and rule, and the gravest first, since GitHub shows only a few."""
     groups = defaultdict(list)
     for finding in sorted(report.findings, key=lambda finding: SEVERITIES.index(finding.severity)):
