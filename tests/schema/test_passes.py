@@ -325,3 +325,12 @@ def test_a_pattern_that_cannot_be_anchored_is_told():
         before=having(a=STRING | {"pattern": "(?x)a #why"}),
         after=having(a=STRING | {"description": "Matches /(?x)a #why/."}),
     )
+
+
+@pytest.mark.parametrize("beside", [{"additionalProperties": True}, {"required": ["c"]}, offering(c=INTEGER)])
+def test_keys_offered_beside_an_old_draft_s_reference_can_be_sent(beside):
+    old = {"$schema": "http://json-schema.org/draft-07/schema#", "definitions": {"B": offering(b=STRING)}}
+    cast = cast_schema(having(old, a={"$ref": "#/definitions/B"} | beside), "openai-strict")
+    wire = cast.encode({"a": {"c": 1}})
+    assert validator(cast.schema).is_valid(wire)
+    assert cast.decode(wire) == {"a": {"c": 1}}

@@ -9,6 +9,9 @@ from support import shared
 from support.server import Server
 
 from toolcast import DefinitionError, InvalidArguments, Type, cast_schema, limits
+from toolcast._schema.casting.ignored import with_ignored_keywords
+from toolcast._schema.keywords import everything
+from toolcast._schema.reading.reader import read_schema
 
 TEXT, WHOLE = {"type": "string"}, {"type": "integer"}
 DRAFT = {number: {"$schema": f"http://json-schema.org/draft-0{number}/schema#"} for number in (4, 6, 7)}
@@ -428,3 +431,11 @@ def test_gemini_s_names_are_unknown_keywords_in_what_gemini_did_not_write(a):
 def test_a_draft_s_name_is_sent_only_where_a_validator_would_take_it(declared):
     assert "$schema" not in cast_schema(holding(TEXT, declared), "anthropic").schema
     assert cast_schema(holding(TEXT, DRAFT[4]), "anthropic").schema == holding(TEXT, DRAFT[4])
+
+
+@pytest.mark.parametrize(
+    "a", [{**ref("#/definitions/N"), "properties": {"b": TEXT}}, {"anyOf": [TEXT, WHOLE], "nullable": True}]
+)
+def test_only_living_nodes_have_an_origin_since_python_reuses_the_id_of_any_other(a):
+    schema = with_ignored_keywords(read_schema(holding(a, DRAFT[7], {"definitions": {"N": {"type": "object"}}})))
+    assert schema.origins.keys() <= set(map(id, everything(schema.root)))

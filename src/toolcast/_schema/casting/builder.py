@@ -144,6 +144,10 @@ class Builder:
             raise TooBig
         return piece
 
+    def learn_from(self, earlier: Builder) -> None:
+        """Take over what a failed attempt worked out about the schema, none of which depends on the reach."""
+        self.shapes, self._memo = earlier.shapes, earlier._memo
+
     def would_repeat(self, reach: Reach) -> bool:
         """Whether an attempt with that reach would fail as this one did, since it cuts nothing that this one met."""
         return not self._met_recursion and (reach.depth is None or reach.depth > self._deepest)

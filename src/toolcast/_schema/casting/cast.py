@@ -128,9 +128,12 @@ def cast_parameters(parameters: Parameters, dialect: Dialect) -> SchemaCast:
     for reach in _REACHES:
         if builder and builder.would_repeat(reach):
             continue
+        earlier = builder
         builder = Builder(
             schema, dialect, None if reach.depth else misfits or None, reach, budget, exact=parameters.exact
         )
+        if earlier:
+            builder.learn_from(earlier)
         try:
             piece, text = root(builder)
             return _finished(source, builder, builder.within_budget(piece), text, notes)

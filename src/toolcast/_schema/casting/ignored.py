@@ -26,7 +26,7 @@ def with_ignored_keywords(schema: Schema) -> Schema:
         as_written = _at(schema.written, pointer) if pointer in noted else None
         if not isinstance(as_written, dict) or not isinstance(as_written.get("allOf", []), list):
             continue
-        lost = {key for key, held in as_written.items() if key not in node and isinstance(held, dict | list)} & HOLDERS
+        lost = {key for key, held in as_written.items() if key not in node and _may_offer_keys(key, held)}
         if lost and "$ref" in node and "$ref" in as_written and HOLDERS.isdisjoint(node):
             beside_references.add(pointer)
         elif "$ref" not in as_written and not lost.isdisjoint(_OUTCOMES):
@@ -46,10 +46,20 @@ def with_ignored_keywords(schema: Schema) -> Schema:
         widened = read_schema(written)
     except DefinitionError:  # What is ignored need not be well formed.
         return schema
-    for node in list(everything(widened.root)):
+    as_read = list(everything(widened.root))
+    for node in as_read:
         if widened.origins.get(id(node)) in beside_references and "allOf" in node:
             _make_siblings_optional(node)
+    # A node that is gone gives its id to some later one, which must not pass for the author's.
+    kept = set(map(id, everything(widened.root)))
+    widened.origins = {id(node): widened.origins.get(id(node), "") for node in as_read if id(node) in kept}
     return widened
+
+
+def _may_offer_keys(keyword: str, held: Any) -> bool:
+    if isinstance(held, dict | list):
+        return keyword in HOLDERS or keyword == "required"
+    return keyword == "additionalProperties" and held is True
 
 
 def _make_siblings_optional(node: Node) -> None:

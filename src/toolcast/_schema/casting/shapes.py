@@ -174,8 +174,10 @@ class Shapes:
             self._branches[id(node)] = ([Shape()], node)  # What a union that holds itself finds.
             if self._nesting < _MOST_NESTED_UNIONS:
                 self._nesting += 1
-                self._branches[id(node)] = (self._conjunction((node,)), node)
-                self._nesting -= 1
+                try:
+                    self._branches[id(node)] = (self._conjunction((node,)), node)
+                finally:
+                    self._nesting -= 1
         return self._branches[id(node)][0]
 
 

@@ -96,7 +96,7 @@ class _Reader:
             self.targets[reference] = self.node(place.node, place.pointer, place.draft, (place,), bindings, 0)
             # A foreign container such as `components` has given up all that is needed of it.
             home = place.pointer.split("/")[1:2]
-            if home and home[0] not in CONSTRAINTS | ANNOTATIONS:
+            if home and home[0] not in CONSTRAINTS | ANNOTATIONS | {"contentSchema"}:
                 root.pop(home[0], None)
         if self.targets:
             if "#" in self.targets:
@@ -155,8 +155,9 @@ class _Reader:
             is_the_call = written is way[0] and node.get("type") == "object" if way else False
             if node.pop("nullable", None) is True and not is_the_call:
                 self.has_nullable = True
-                self.origins[id(node)] = at
-                node = allow_null(node)
+                if (or_null := allow_null(node)).get("anyOf", [None])[0] is node:  # Else its id is not kept.
+                    self.origins[id(node)] = at
+                node = or_null
                 self.notes.append(Note(f"{at}/nullable", "read as allowing null", "this is OpenAPI 3.0's spelling"))
         self.origins[id(node)] = at
         return node
