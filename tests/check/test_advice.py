@@ -1,8 +1,11 @@
 import json
+import re
+from pathlib import Path
 
 import pytest
 
 from toolcast import check_tools
+from toolcast._check.findings import RULES
 
 
 def advice(*tools, **options):
@@ -140,3 +143,9 @@ def test_a_rule_is_switched_off_for_all_tools_or_for_one():
     tools = taking({}, "", "one"), taking({}, "", "two")
     assert [finding.tool for finding in advice(*tools, ignore=["missing-description:one"])] == ["two"]
     assert advice(*tools, ignore=["missing-description"]) == []
+
+
+def test_the_manual_lists_every_rule_with_its_severity():
+    manual = (Path(__file__).parents[2] / "docs/check.md").read_text(encoding="utf-8")
+    listed = re.findall(r"^\| `([a-z-]+)` \| (error|warning|advice) \|", manual, re.MULTILINE)
+    assert listed == [(name, rule.severity) for name, rule in RULES.items()]

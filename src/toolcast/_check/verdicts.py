@@ -18,6 +18,7 @@ from toolcast._schema.casting.dialects import Dialect
 from toolcast._schema.casting.finishing import over_limit
 from toolcast._schema.casting.misfits import faults
 from toolcast._schema.casting.rules import root_breaches
+from toolcast._schema.casting.telling import joined
 from toolcast._schema.keywords import DEFINITIONS, Node, step
 from toolcast._schema.problems import quote
 from toolcast._tools.offer import Offer
@@ -67,7 +68,12 @@ class Judge:
         provider = target.provider
         naming = re.fullmatch(provider.tool_name, self.name) is not None or provider.name
         spelling = self._is_well_formed or draft_checked(target)
-        key = (target.dialect, id(target.strictness), provider.most_description, naming, spelling)
+        mode = target.strictness
+        budgets = mode and (mode.needs_required or budgets_of(mode)) and id(mode)
+        cap = provider.most_description
+        if cap and len(joined([self.tool.description, self.parameters.cast(target.dialect).description])) <= cap:
+            cap = None
+        key = (target.dialect, naming, spelling, budgets or None, cap)
         if key not in self._cells:
             self._cells[key] = self._judged(target)
         return self._cells[key]
