@@ -69,6 +69,8 @@ def read_reply(
         "assistant", whole_characters(said.text), tool_calls=calls, reasoning=whole_characters(said.reasoning)
     )
     finish = "tool_calls" if calls and reply.finish in ("stop", "other") else reply.finish
+    if finish == "tool_calls" and not calls:  # The server lost the call, so a silence is not the model's choice.
+        finish = "stop" if said.text.strip() else "other"
     return Reply(message=with_turn(message, turn), finish_reason=finish, usage=reply.usage, _report=reply.report)
 
 

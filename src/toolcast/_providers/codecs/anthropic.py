@@ -13,7 +13,7 @@ from typing import Any
 
 from toolcast._errors import DefinitionError
 from toolcast._messages.image import Image, to_base64
-from toolcast._messages.reply import FinishReason, Usage
+from toolcast._messages.reply import FinishReason, Usage, token_count
 from toolcast._providers.codec import Assembler, Codec, alternating, mend, object_setting, raise_if_error
 from toolcast._providers.codecs.anthropic_stream import MessagesAssembler
 from toolcast._providers.wire import (
@@ -31,7 +31,8 @@ from toolcast._providers.wire import (
 )
 
 _FINISH: dict[str, FinishReason] = {
-    **dict.fromkeys(("end_turn", "stop_sequence", "tool_use"), "stop"),
+    **dict.fromkeys(("end_turn", "stop_sequence"), "stop"),
+    "tool_use": "tool_calls",
     **dict.fromkeys(("max_tokens", "model_context_window_exceeded", "server_timeout"), "length"),
     "refusal": "content_filter",
     "schema_enforcement_failed": "malformed_call",
@@ -110,13 +111,15 @@ class AnthropicMessages(Codec):
 
     def read_reply(self, body: Json) -> WireReply:
         raise_if_error(body)
-        usage = {key: count for key, count in (body.get("usage") or {}).items() if count}
-        cached = usage.get("cache_read_input_tokens", 0)
+        usage = body.get("usage") or {}
+        fresh, cached, written = (
+            token_count(usage.get(f"{k}input_tokens")) for k in ("", "cache_read_", "cache_creation_")
+        )
         counted = Usage(
-            input_tokens=usage.get("input_tokens", 0) + cached + usage.get("cache_creation_input_tokens", 0),
+            input_tokens=fresh + cached + written,
             output_tokens=usage.get("output_tokens", 0),
             cached_tokens=cached,
-            reasoning_tokens=usage.get("output_tokens_details", {}).get("thinking_tokens") or 0,
+            reasoning_tokens=(usage.get("output_tokens_details") or {}).get("thinking_tokens") or 0,
         )
         blocks = [{key: held for key, held in block.items() if held is not None} for block in body["content"]]
         reason = body.get("stop_reason") or "end_turn"

@@ -17,7 +17,7 @@ from urllib.parse import quote
 
 from toolcast._errors import DefinitionError
 from toolcast._messages.image import Image, to_base64
-from toolcast._messages.reply import FinishReason, Usage
+from toolcast._messages.reply import FinishReason, Usage, token_count
 from toolcast._providers.codec import Assembler, Codec, alternating, bytes_as_base64, mend, object_setting
 from toolcast._providers.codecs.anthropic import BINDING_BETA, DROP_STALE_THINKING
 from toolcast._providers.codecs.bedrock_stream import ConverseAssembler, failure_of, is_call
@@ -37,7 +37,8 @@ from toolcast._providers.wire import (
 from toolcast._schema.values import compact
 
 _FINISH: dict[str, FinishReason] = {
-    **dict.fromkeys(("end_turn", "stop_sequence", "tool_use"), "stop"),
+    **dict.fromkeys(("end_turn", "stop_sequence"), "stop"),
+    "tool_use": "tool_calls",
     **dict.fromkeys(("max_tokens", "model_context_window_exceeded"), "length"),
     **dict.fromkeys(("guardrail_intervened", "content_filtered"), "content_filter"),
     **dict.fromkeys(("malformed_tool_use", "malformed_model_output"), "malformed_call"),
@@ -124,9 +125,11 @@ class BedrockConverse(Codec):
 
     def read_reply(self, body: Json) -> WireReply:
         usage = body.get("usage") or {}
-        cached = usage.get("cacheReadInputTokens") or 0
+        cached = token_count(usage.get("cacheReadInputTokens"))
         counted = Usage(
-            input_tokens=usage.get("inputTokens", 0) + cached + (usage.get("cacheWriteInputTokens") or 0),
+            input_tokens=token_count(usage.get("inputTokens"))
+            + cached
+            + token_count(usage.get("cacheWriteInputTokens")),
             output_tokens=usage.get("outputTokens", 0),
             cached_tokens=cached,
         )

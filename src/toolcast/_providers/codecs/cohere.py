@@ -13,7 +13,8 @@ from toolcast._providers.codecs.openai_chat import OpenAIChat
 from toolcast._providers.wire import Delta, Failure, Json, ModelTurn, Prompt, Request, WireReply, WireTool, ended_early
 
 _FINISH: dict[str, FinishReason] = {
-    **dict.fromkeys(("COMPLETE", "STOP_SEQUENCE", "TOOL_CALL"), "stop"),
+    **dict.fromkeys(("COMPLETE", "STOP_SEQUENCE"), "stop"),
+    "TOOL_CALL": "tool_calls",
     **dict.fromkeys(("MAX_TOKENS", "TIMEOUT"), "length"),
 }
 _SETTINGS = {"top_p": "p", "stop": "stop_sequences"}
@@ -45,10 +46,10 @@ class Cohere(OpenAIChat):
         usage = body.get("usage") or {}
         tokens = usage.get("tokens") or usage.get("billed_units") or {}
         counted = Usage(
-            input_tokens=int(tokens.get("input_tokens") or 0),
-            output_tokens=int(tokens.get("output_tokens") or 0),
-            cached_tokens=int(usage.get("cached_tokens") or 0),
-            reasoning_tokens=int(tokens.get("reasoning_tokens") or 0),
+            input_tokens=tokens.get("input_tokens") or 0,
+            output_tokens=tokens.get("output_tokens") or 0,
+            cached_tokens=usage.get("cached_tokens") or 0,
+            reasoning_tokens=tokens.get("reasoning_tokens") or 0,
         )
         if body["finish_reason"] == "ERROR":
             message = str(body.get("error") or "the model failed while it answered")

@@ -13,7 +13,7 @@ from typing import Any
 from urllib.parse import quote
 
 from toolcast._messages.image import Image, to_base64
-from toolcast._messages.reply import FinishReason, Usage
+from toolcast._messages.reply import FinishReason, Usage, token_count
 from toolcast._providers.codec import Assembler, Codec, bytes_as_base64, mend, raise_if_error
 from toolcast._providers.codecs.gemini_stream import GeminiAssembler
 from toolcast._providers.wire import (
@@ -130,10 +130,10 @@ class Gemini(Codec):
     def read_reply(self, body: Json) -> WireReply:
         raise_if_error(body)
         usage = body.get("usageMetadata") or {}
-        thoughts = usage.get("thoughtsTokenCount", 0)
+        thoughts = token_count(usage.get("thoughtsTokenCount"))
         counted = Usage(
-            input_tokens=usage.get("promptTokenCount", 0) + usage.get("toolUsePromptTokenCount", 0),
-            output_tokens=usage.get("candidatesTokenCount", 0) + thoughts,
+            input_tokens=token_count(usage.get("promptTokenCount")) + token_count(usage.get("toolUsePromptTokenCount")),
+            output_tokens=token_count(usage.get("candidatesTokenCount")) + thoughts,
             cached_tokens=usage.get("cachedContentTokenCount", 0),
             reasoning_tokens=thoughts,
         )

@@ -38,7 +38,8 @@ from toolcast._providers.wire import (
 from toolcast._schema.values import compact
 
 _FINISH: dict[str, FinishReason] = {
-    **dict.fromkeys(("stop", "eos", "tool_calls", "function_call"), "stop"),
+    **dict.fromkeys(("stop", "eos"), "stop"),
+    **dict.fromkeys(("tool_calls", "function_call"), "tool_calls"),
     **dict.fromkeys(("length", "model_length"), "length"),
     "content_filter": "content_filter",
 }
@@ -162,12 +163,7 @@ class OpenAIChat(Codec):
             raise reported_failure(choice if choice.get("error") else {"error": "the model failed while it answered"})
         if reason == "insufficient_system_resource":  # DeepSeek's; it may fall inside a call.
             raise Failure(f"the provider broke off the reply ({reason}), so none of its calls is run", 503)
-        turn = self.kept_turn(choice["message"])
-        if reason in ("tool_calls", "function_call"):
-            said = self.read_turn(turn)
-            if not (said.calls or said.text.strip()):  # The server lost the call, so this is no chosen silence.
-                return WireReply(turn, "other", usage)
-        return WireReply(turn, _FINISH.get(reason, "other"), usage)
+        return WireReply(self.kept_turn(choice["message"]), _FINISH.get(reason, "other"), usage)
 
     def kept_turn(self, message: Json) -> Json:
         turn = {"role": "assistant"} | {key: message[key] for key in _SENT_BACK if message.get(key) not in (None, [])}
