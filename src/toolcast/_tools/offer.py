@@ -16,7 +16,7 @@ from toolcast._schema.casting.dialects import Dialect
 from toolcast._schema.casting.telling import joined
 from toolcast._schema.notes import Note
 from toolcast._schema.parsing import read_arguments
-from toolcast._schema.problems import quote, suggest
+from toolcast._schema.problems import Path, quote, suggest
 from toolcast._tools.strictness import Strict, choose_strict
 
 if TYPE_CHECKING:
@@ -114,7 +114,7 @@ class Offer:
             arguments = _as_stored(wire)
             if tool is not None:
                 cast = self._casts[tool.name]
-                shown_path = partial(cast._conversion.locate, wire=wire)
+                shown_path = _Unstored(cast._conversion.locate, wire=wire)
                 try:
                     value = tool._declaration._parameters.accept_shown(wire, cast, closed=tool._binding.closed)
                 except InvalidArguments:
@@ -124,6 +124,13 @@ class Offer:
         except InvalidArguments as invalid:
             error = error or str(invalid)
         return ToolCall(call_id, tool.name if tool else sent.name, arguments, error=error, _shown_path=shown_path)
+
+
+class _Unstored(partial[Path]):
+    """It only words an error, so a call that is pickled or deeply copied does without it."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(None), ()
 
 
 def _as_stored(value: Any) -> Any:
