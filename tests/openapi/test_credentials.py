@@ -142,3 +142,9 @@ def test_a_faulty_setting_is_refused_without_quoting_it(options, words):
     with pytest.raises(DefinitionError, match=words) as raised:
         openapi.load(document(root=ROOT), **options)
     assert "hunter" not in str(raised.value)
+
+
+@pytest.mark.parametrize("told", [{"title": SECRET}, {"const": SECRET}, {"enum": [SECRET]}])
+def test_no_keyword_shows_a_credential(told):
+    described = document("get /to", parameter("q", "query", STRING | told), root=ROOT)
+    assert schema_of(described, credentials={"bearer": SECRET})["properties"] == {"q": STRING}

@@ -97,6 +97,7 @@ async def test_echoed_credentials_are_struck_out(api):
         ({"url": "https://example.com{id}"}, "fixed host"),
         ({"url": "https://example.com/{idd}"}, "not a parameter"),
         ({"header": {}}, 'Did you mean "headers"'),
+        ({"proxyUrl": "https://example.com"}, "relay is not supported"),
         ({"query": "a=1"}, "must be an object"),
         ({"query": {"a": object()}}, "must be JSON"),
         ({"body": {"a": 1}}, "has no body"),
@@ -121,3 +122,9 @@ def test_the_parameters_are_an_object():
 def test_a_handler_and_a_request_exclude_each_other():
     with pytest.raises(DefinitionError, match="not both"):
         Toolset([endpoint("https://example.com") | {"handler": print}])
+
+
+@pytest.mark.parametrize(("method", "key"), [("get", "query"), ("post", "body")])
+def test_a_parameter_that_a_fixed_value_hides_is_told(caplog, method, key):
+    Toolset([endpoint("https://example.com/{id}", method, **{key: {"id": 1, "q": 2, "other": 3}})])
+    assert [message.split(", so")[0] for message in caplog.messages] == [f'a dict: request.{key} fixes "q"']

@@ -8,10 +8,10 @@ from urllib.parse import unquote
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.api import ApiServer, document, parameter
+from support.api import ApiServer, an_object, body, document, parameter
 from support.server import Answer
 
-from toolcast import Image, limits, openapi
+from toolcast import DefinitionError, Image, limits, openapi
 
 BY_ID = document("get /things/{id}/parts", parameter("id", "path"))
 
@@ -176,3 +176,52 @@ async def test_one_line_makes_writes_need_approval(api):
     assert ["needs approval" in (await tools.call(tool.name)).text for tool in tools] == [False] * 2 + [True] * 4
     assert [tool.annotations["readOnlyHint"] for tool in tools] == [True] * 2 + [False] * 4
     assert api.methods == ["GET", "HEAD"]
+
+
+@pytest.mark.parametrize("place", ["query", "cookie", "application/x-www-form-urlencoded", "multipart/form-data"])
+async def test_an_exploded_object_cannot_set_another_parameter(api, place):
+    schemas = {"where": {"type": "object"}, "role": {"enum": ["user"]}}
+    if "/" in place:
+        form = body(an_object(**schemas), place, encoding={"where": {"explode": True}})
+        tools = api.tools(document("post /to", requestBody=form))
+    else:
+        tools = api.tools(document("get /to", *(parameter(name, place, held) for name, held in schemas.items())))
+    assert "where must not hold role" in (await tools.call("op", {"where": {"role": "admin"}})).text
+    assert api.asked == []
+    assert not (await tools.call("op", {"where": {"zone": "n"}, "role": "user"})).is_error
+
+
+async def test_slashes_alone_are_an_empty_path_value(api):
+    result = await api.tools(document("delete /things/{+id}")).call("op", {"id": "/"})
+    assert ("id must not be empty" in result.text, api.asked) == (True, [])
+
+
+@pytest.mark.parametrize(
+    ("status", "location", "methods"),
+    [
+        (301, "/new", ["POST"]),
+        (302, "/to/", ["POST"]),
+        (302, "/to", ["POST", "GET"]),
+        (302, "/to?saved=1", ["POST", "GET"]),
+        (302, "/to/7", ["POST", "GET"]),
+        (303, "/to/", ["POST", "GET"]),
+        (308, "/to/", ["POST", "POST"]),
+    ],
+)
+async def test_a_write_that_has_moved_does_not_pass_for_done(api, status, location, methods):
+    api.answers = [Answer(b"", status, {"location": location}), {"ok": 1}]
+    result = await api.tools(document("post /to")).call("op")
+    assert (api.methods, result.is_error) == (methods, len(methods) == 1)
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"base_url": "https://example.com/{version}"}, "has the variable {version}"),
+        ({"headers": {"Content-Length": "5"}}, "leave it out"),
+        ({"credentials": {1: "opensesame"}}, "neither a security scheme nor a parameter"),
+    ],
+)
+def test_settings_that_no_call_could_use(options, words):
+    with pytest.raises(DefinitionError, match=words):
+        openapi.load(document(), **options)

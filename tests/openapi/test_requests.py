@@ -226,3 +226,53 @@ async def test_json_is_asked_for_in_the_operations_own_spelling(api):
 )
 async def test_paths_as_frameworks_write_them(api, path, declared, sent):
     assert (await call(api, document(f"get {path}", *declared), {"id": "a/b"})).path == sent
+
+
+@pytest.mark.parametrize("explode", [False, True])
+@pytest.mark.parametrize("value", ["", [], {}])
+async def test_an_empty_matrix_parameter_is_its_name(api, explode, value):
+    described = document("get /to{c}", parameter("c", "path", ANY, style="matrix", explode=explode))
+    assert (await call(api, described, {"c": value})).path == "/to;c"
+
+
+@pytest.mark.parametrize(("outer", "spelled"), [("pipes", "c=a,b|c"), ("multi", "c=a,b&c=c")])
+async def test_a_list_of_lists_in_swagger(api, outer, spelled):
+    written = {"name": "c", "type": "array", "collectionFormat": outer, "items": {"type": "array", "items": STRING}}
+    described = document("post /to", written | {"in": "query"}, written | {"in": "formData"}, root=SWAGGER)
+    asked = await call(api, described, {"c": [LIST, ["c"]], "body": {"c": [LIST, ["c"]]}})
+    assert (unquote(asked.path), unquote(asked.content)) == (f"/to?{spelled}", spelled)
+
+
+@pytest.mark.parametrize(
+    ("other", "schema", "sent_as"),
+    [
+        ("application/json", an_object("f", f=BINARY), "multipart/form-data"),
+        ("application/json", an_object(f=BINARY), "application/json"),
+        (FORM, an_object(f=BINARY), "multipart/form-data"),
+        (FORM, an_object("f", f=STRING), FORM),
+    ],
+)
+async def test_multipart_is_chosen_where_a_file_needs_it(api, other, schema, sent_as):
+    offered = {"required": True, "content": {each: {"schema": schema} for each in (other, "multipart/form-data")}}
+    asked = await call(api, document("post /to", requestBody=offered), {"f": "text"})
+    assert asked.headers["content-type"].partition(";")[0] == sent_as
+
+
+@pytest.mark.parametrize(("given", "sent_as"), [("image/jpeg", "image/jpeg"), ("text/html", "image/png")])
+async def test_a_file_keeps_its_type_if_the_operation_takes_that(api, given, sent_as):
+    described = document("put /to", requestBody={"content": {"image/png": {}, "image/jpeg": {}}})
+    asked = await call(api, described, {"body": f"data:{given};base64,AAE="})
+    assert (asked.headers["content-type"], asked.content) == (sent_as, b"\0\1")
+
+
+async def test_a_data_url_need_not_be_base64(api):
+    described = document("post /to", requestBody=body(an_object(f=BINARY), "multipart/form-data"))
+    asked = await call(api, described, {"f": "data:text/csv;name=a.csv,x,y%0A1,2"})
+    assert parts_of(asked) == [("f", "a.csv", "text/csv", b"x,y\n1,2")]
+    assert str(schema_of(described)).count("base64") == 1
+
+
+async def test_text_is_labelled_with_the_charset_that_it_has(api):
+    described = document("post /to", requestBody=body(STRING, "text/plain; charset=iso-8859-1"))
+    asked = await call(api, described, {"body": "é"})
+    assert (asked.headers["content-type"], asked.content) == ("text/plain; charset=utf-8", "é".encode())

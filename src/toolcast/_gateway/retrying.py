@@ -20,13 +20,13 @@ def retry_delay(failure: Failure, headers: Mapping[str, str], provider: Provider
     retryable = failure.status is None or failure.status in provider.retry_statuses
     if failure.permanent or failure.malformed_call or advice == "false" or not (retryable or advice == "true"):
         return None
-    hinted = _hinted(headers) if failure.retry_after is None else failure.retry_after
+    hinted = hinted_delay(headers) if failure.retry_after is None else failure.retry_after
     if hinted is not None:
         return hinted if hinted <= _LONGEST_WAIT else None
     return float(min(_FIRST_DELAY * 2 ** min(attempt, 10), _LONGEST_BACKOFF) * random.uniform(0.75, 1))
 
 
-def _hinted(headers: Mapping[str, str]) -> float | None:
+def hinted_delay(headers: Mapping[str, str]) -> float | None:
     for name, per_second in (("retry-after-ms", 1000), ("retry-after", 1)):
         with suppress(KeyError, ValueError):
             seconds = float(headers[name]) / per_second

@@ -11,7 +11,7 @@ from toolcast._schema.keywords import ANNOTATIONS, Node
 from toolcast._schema.problems import quote
 from toolcast.openapi._document import Api, Part, is_true, listed, mapping, text
 from toolcast.openapi._parameters import Parameter, described, read_style
-from toolcast.openapi._payloads import Kind, Payload
+from toolcast.openapi._payloads import Kind, Payload, essence_of
 from toolcast.openapi._schemas import Schemas
 from toolcast.openapi._styles import NOT_IN_HEADERS
 
@@ -26,6 +26,7 @@ _OF_A_PLAIN_OBJECT = ANNOTATIONS | {
     "$ref",
     "nullable",
 }
+_STYLING = {"style", "explode", "collectionFormat"}
 _ANY_BRANCH = ("allOf", "anyOf", "oneOf")
 _HOW_TO_GIVE_A_FILE = "The file's content, as text or as data:TYPE;name=FILENAME;base64,DATA."
 
@@ -38,6 +39,8 @@ class RequestBody:
     members: Node | None = None
     """Its properties, where it is just an object of those, so that they can be arguments themselves."""
     required_members: tuple[str, ...] = ()
+    description: str = ""
+    """Without what the members say themselves."""
 
 
 def read_body(api: Api, schemas: Schemas, operation: Part, parameters: list[Parameter]) -> RequestBody | None:
@@ -47,29 +50,45 @@ def read_body(api: Api, schemas: Schemas, operation: Part, parameters: list[Para
         content = {"application/json": written}
     if not content:
         return None
-    media_type = min(map(str, content), key=_rank)
+    required = is_true(written.get("required"))
+    media_type = _best_media_type(api, schemas, content)
     if NOT_IN_HEADERS.search(media_type):
         raise DefinitionError(f"{quote(media_type)} is not a media type; write one such as application/json")
     media = api.follow(content.get(media_type))
     schema = described(schemas.read(media.get("schema")), written.get("description"))
     kind, media_type = _kind(media_type.strip(), schemas.alongside(schema))
-    required = is_true(written.get("required"))
-    if kind in ("text", "file"):
-        return RequestBody(Payload(kind, media_type), _as_text(schemas, schema, kind, media_type), required)
+    if kind == "text":
+        return RequestBody(Payload(kind, media_type), _as_text(schemas, schema, f"Sent as {media_type}."), required)
+    if kind == "file":
+        types = tuple(essence_of(str(each)) for each in content if not NOT_IN_HEADERS.search(str(each)))
+        schema = _as_text(schemas, schema, f"Sent as {' or '.join(types)}. {_HOW_TO_GIVE_A_FILE}")
+        return RequestBody(Payload(kind, media_type, file_types=types), schema, required)
     members, required_members = _members(schemas.alongside(schema))
+    description = text(schema.get("description"))
     if kind == "json":
-        return RequestBody(Payload(kind, media_type), schema, required, members, required_members)
+        return RequestBody(Payload(kind, media_type), schema, required, members, required_members, description)
     files = _files(schemas, schema) if kind == "multipart" else frozenset()
     if members is not None:
         members = {name: _explained(member) if name in files else member for name, member in members.items()}
     if files:
         schema = described(schema, f"{', '.join(sorted(files))}: {_HOW_TO_GIVE_A_FILE}")
     encodings = {str(name): mapping(held) for name, held in mapping(media.get("encoding")).items()}
-    styles = {name: read_style(held, "form") for name, held in encodings.items() if held.keys() & {"style", "explode"}}
+    styles = {name: read_style(api, held, "form") for name, held in encodings.items() if held.keys() & _STYLING}
     part_types = {name: text(held.get("contentType")) for name, held in encodings.items()}
     part_types = {name: held for name, held in part_types.items() if re.fullmatch(r"[\w.+-]+/[\w.+-]+", held)}
-    payload = Payload(kind, media_type, styles, part_types, files)
-    return RequestBody(payload, schema, required, members, required_members)
+    payload = Payload(kind, media_type, styles, part_types, files, frozenset(dict(_fields(schemas, schema))))
+    return RequestBody(payload, schema, required, members, required_members, description)
+
+
+def _best_media_type(api: Api, schemas: Schemas, content: Part) -> str:
+    """Frameworks offer one schema under every type that they parse, though only multipart can carry its files."""
+    best = min(map(str, content), key=_rank)
+    multipart = next((each for each in map(str, content) if essence_of(each) == "multipart/form-data"), best)
+    if multipart == best:
+        return best
+    schema = schemas.read(api.follow(content.get(best)).get("schema"))
+    files, (_, required) = _files(schemas, schema), _members(schemas.alongside(schema))
+    return multipart if files and (essence_of(best) == _FORM or files.intersection(required)) else best
 
 
 def _from_parameters(api: Api, schemas: Schemas, operation: Part, parameters: list[Parameter]) -> Part:
@@ -84,30 +103,26 @@ def _from_parameters(api: Api, schemas: Schemas, operation: Part, parameters: li
         return {}
     if fields:
         has_file = any(_files(schemas, {"properties": {each.name: each.schema(schemas)}}) for each in fields)
-        forms = [each for each in consumes if _essence(each) in (_FORM, "multipart/form-data")]
+        forms = [each for each in consumes if essence_of(each) in (_FORM, "multipart/form-data")]
         consumes = ["multipart/form-data"] if has_file else forms or [_FORM]
     fields += bodies  # Only one is allowed, and those who write several mean the members of one.
     properties = {
         each.name: {**mapping(each.written_schema()), "description": each.written.get("description")} for each in fields
     }
     required = [each.name for each in fields if each.required]
-    styles = {each.name: each.style(api) for each in fields if each.written.get("type") == "array"}
-    encoding = {name: {"style": style.name, "explode": style.explode} for name, style in styles.items()}
+    usual = {"collectionFormat": "csv"} if api.is_swagger else {}
+    encoding = {each.name: {**usual, **each.written} for each in fields if each.written.get("type") == "array"}
     media = {"schema": {"type": "object", "properties": properties, "required": required}, "encoding": encoding}
     return {"required": bool(required), "content": dict.fromkeys(consumes or ["application/json"], media)}
 
 
-def _essence(media_type: str) -> str:
-    return media_type.partition(";")[0].strip().lower()
-
-
 def _rank(media_type: str) -> int:
-    matches = (rank for rank, pattern in enumerate(_PREFERRED) if re.search(pattern, _essence(media_type)))
+    matches = (rank for rank, pattern in enumerate(_PREFERRED) if re.search(pattern, essence_of(media_type)))
     return next(matches, len(_PREFERRED))
 
 
 def _kind(media_type: str, parts: list[Node]) -> tuple[Kind, str]:
-    essence = _essence(media_type)
+    essence = essence_of(media_type)
     is_text = any(part.get("type") == "string" for part in parts)
     is_structured = any(part.get("type") in ("object", "array") or "properties" in part for part in parts)
     if essence.endswith(("/json", "+json")):
@@ -127,14 +142,14 @@ def _kind(media_type: str, parts: list[Node]) -> tuple[Kind, str]:
     return "file", media_type
 
 
-def _as_text(schemas: Schemas, schema: Node, kind: Kind, media_type: str) -> Node:
+def _as_text(schemas: Schemas, schema: Node, how: str) -> Node:
     """The schema of such a body describes what the text means, where the argument is the text itself."""
     parts = schemas.alongside(schema)
     if not any(part.get("type") in ("string", "number", "integer", "boolean") for part in parts):
         names = ", ".join(name for part in parts for name in part.get("properties", ()))
         told = described({"description": f"It holds: {names}." if names else ""}, schema.get("description"))
         schema = {"type": "string", **told}
-    return _explained(schema, f"Sent as {media_type}. {_HOW_TO_GIVE_A_FILE if kind == 'file' else ''}")
+    return _explained(schema, how)
 
 
 def _explained(node: Node, how: str = _HOW_TO_GIVE_A_FILE) -> Node:
@@ -166,8 +181,11 @@ def _files(schemas: Schemas, form: Node) -> frozenset[str]:
         items = [part["items"] for part in parts if isinstance(part.get("items"), dict)]
         return any(map(_is_file, parts + [part for item in items for part in schemas.alongside(item, _ANY_BRANCH)]))
 
-    members = (pair for part in schemas.alongside(form, _ANY_BRANCH) for pair in part.get("properties", {}).items())
-    return frozenset(name for name, member in members if holds_files(member))
+    return frozenset(name for name, member in _fields(schemas, form) if holds_files(member))
+
+
+def _fields(schemas: Schemas, form: Node) -> list[tuple[str, Node]]:
+    return [pair for part in schemas.alongside(form, _ANY_BRANCH) for pair in part.get("properties", {}).items()]
 
 
 def _is_file(node: Node) -> bool:

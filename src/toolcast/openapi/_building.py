@@ -57,7 +57,7 @@ class Builder:
             return self._secrets.struck_from(spelled := compact(value)) != spelled
 
         for node in everything(schema) if reveals(schema) else ():
-            for keyword in ("default", "example", "examples"):
+            for keyword in ("default", "example", "examples", "title", "const", "enum"):
                 if keyword in node and reveals(node[keyword]):
                     del node[keyword]
             if "description" in node:
@@ -108,8 +108,8 @@ class Builder:
             if root["properties"].keys().isdisjoint(members) and (body.required or fixed.body or not required):
                 root["properties"] |= members
                 root["required"] += required
-                if description := text(schema.get("description")):
-                    root["description"] = description
+                if body.description:
+                    root["description"] = body.description
                 return Body(body.payload, required=body.required)
             if fixed.body:
                 schema = {"type": "object", "properties": members, "required": required}

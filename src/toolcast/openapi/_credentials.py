@@ -52,6 +52,8 @@ def read_headers(given: Any) -> Fixed:
         if not isinstance(name, str) or not HEADER_NAME.fullmatch(name):
             shown = quote(re.split(r"[:\s]", str(name))[0], 40)
             raise DefinitionError(f"the header name that starts with {shown} must have no spaces or colons")
+        if name.lower() in ("content-length", "transfer-encoding"):
+            raise DefinitionError(f"the header {name} is worked out for each request; leave it out")
         fixed.headers[name.lower()] = one_line(str(value) if type(value) is int else value, f"the header {name}")
     for cookie in fixed.headers.pop("cookie", "").split(";"):
         name, _, value = cookie.strip().partition("=")

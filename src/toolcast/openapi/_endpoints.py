@@ -9,8 +9,9 @@ from typing import Any
 from toolcast._errors import DefinitionError
 from toolcast._schema.parsing import checked
 from toolcast._schema.problems import Problems, quote, suggest
+from toolcast._tools.entries import warn
 from toolcast.openapi._credentials import read_headers, secrets_of
-from toolcast.openapi._payloads import Payload
+from toolcast.openapi._payloads import Payload, essence_of
 from toolcast.openapi._route import PLACEHOLDER, Body, Route, Slot, read_url
 from toolcast.openapi._sending import Retry
 from toolcast.openapi._styles import Style
@@ -23,6 +24,8 @@ _RETRY = {"maxAttempts": (3, 1, 100), "initialDelay": (1000, 0, 300_000), "expon
 
 def endpoint_tool(name: Any, description: Any, schema: Any, request: Any, source: str) -> HttpTool:
     try:
+        if isinstance(request, Mapping) and request.keys() & {"proxyUrl", "proxyHeaders"}:
+            raise DefinitionError("Adaline's relay is not supported; remove request.proxyUrl and request.proxyHeaders")
         request = _settings(request, "request", ("type", "method", "url", "headers", "query", "body", "retry"))
         route, retry = _route(request), _retry(request.get("retry"))
     except DefinitionError as error:
@@ -38,6 +41,10 @@ def endpoint_tool(name: Any, description: Any, schema: Any, request: Any, source
         raise DefinitionError(
             f"{source}: request.url has {{{unknown[0]}}}, which is not a parameter. {suggest(unknown[0], listed)}"
         )
+    key = "body" if route.body else "query"
+    for fixed in request.get(key) or ():
+        if fixed in listed and all(slot.name != fixed for slot in route.slots):
+            warn(f"{source}: request.{key} fixes {quote(fixed)}, so that parameter is ignored; remove one of them")
     return tool
 
 
@@ -52,19 +59,15 @@ def _route(request: Mapping[str, Any]) -> Route:
     target = parts[2] if parts else ""
     fixed = read_headers(request.get("headers"))
     for name, value in _values(request, "query").items():
-        fixed.query += _query_pairs(name, value)
+        fixed.query += Style.unstated(value).pairs(name, value, str)
     fixed.body = _values(request, "body")
     slots = [Slot(name, "path", name, Style("simple", False)) for name in dict.fromkeys(PLACEHOLDER.findall(target))]
     has_body = method in ("POST", "PUT", "PATCH") or (method == "DELETE" and fixed.body)
     if fixed.body and not has_body:
         raise DefinitionError(f"a {method} request has no body; move request.body to request.query")
-    is_form = fixed.headers.get("content-type", "").startswith("application/x-www-form-urlencoded")
+    is_form = essence_of(fixed.headers.get("content-type", "")) == "application/x-www-form-urlencoded"
     payload = Payload("form", fixed.headers["content-type"]) if is_form else Payload()
     return Route(method, server, target, slots, Body(payload, required=True) if has_body else None, fixed)
-
-
-def _query_pairs(name: str, value: Any) -> list[tuple[str, str]]:
-    return list(Style("deepObject" if isinstance(value, dict) else "form").pairs(name, value, str))
 
 
 def _values(request: Mapping[str, Any], key: str) -> dict[str, Any]:

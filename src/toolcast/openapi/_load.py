@@ -16,7 +16,7 @@ from toolcast.openapi._building import Builder
 from toolcast.openapi._document import Api
 from toolcast.openapi._fetching import api_of, open_api
 from toolcast.openapi._operations import Operation, chosen, find_operations
-from toolcast.openapi._route import read_url
+from toolcast.openapi._route import PLACEHOLDER, read_url
 from toolcast.openapi._security import Security
 
 
@@ -40,6 +40,8 @@ def load(
         writes_need_approval: Whether every method but the safe ones, such as GET, needs approval.
     """
     server = None if base_url is None else read_url(base_url, "base_url")
+    if server and (variable := PLACEHOLDER.search(server.path)):
+        raise DefinitionError(f"base_url has the variable {variable[0]}; write its value in its place")
     entries = None if include is None else _entries(include)
     api = open_api(source, server, headers)
     security = Security(api, headers, credentials)

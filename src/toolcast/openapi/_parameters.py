@@ -68,15 +68,15 @@ class Parameter:
     def style(self, api: Api) -> Style:
         if content := mapping(self.written.get("content")):
             return Style("json" if "json" in str(next(iter(content))) else "form", explode=False)
-        usual = "simple" if self.place in ("path", "header") else "form"
-        if "collectionFormat" in self.written or (api.is_swagger and "style" not in self.written):
-            collection = text(self.written.get("collectionFormat"))
-            explode = collection == "multi" or is_true(self.written.get("explode"))
-            return Style(_COLLECTION_FORMATS.get(collection, usual), explode)
-        return read_style(self.written, usual)
+        return read_style(api, self.written, "simple" if self.place in ("path", "header") else "form")
 
 
-def read_style(written: Part, usual: str) -> Style:
+def read_style(api: Api, written: Part, usual: str) -> Style:
+    if "collectionFormat" in written or (api.is_swagger and "style" not in written):
+        collection, items = text(written.get("collectionFormat")), mapping(written.get("items"))
+        explode = collection == "multi" or is_true(written.get("explode"))
+        inner = read_style(api, items, usual) if items.get("type") == "array" else None
+        return Style(_COLLECTION_FORMATS.get(collection, usual), explode, inner)
     name = text(written.get("style")) or usual
     return Style(name, is_true(written.get("explode", name in ("form", "cookie"))))
 

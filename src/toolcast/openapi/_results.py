@@ -12,6 +12,7 @@ from toolcast._gateway.access.secrets import Secrets
 from toolcast._messages.image import Image
 from toolcast._messages.result import ToolResult
 from toolcast._schema.values import compact
+from toolcast.openapi._payloads import essence_of
 from toolcast.openapi._sending import Answer
 
 _IMAGES = ("image/png", "image/jpeg", "image/jpg", "image/gif", "image/webp")
@@ -22,7 +23,7 @@ _HEADERS_OF_HEAD = (*_TELLING_HEADERS, "content-type", "content-length", "last-m
 def result_of(answer: Answer, secrets: Secrets) -> Any:
     """Raises `ToolError` for a failure status."""
     response, content = answer
-    media_type = response.headers.get("content-type", "").partition(";")[0].strip().lower()
+    media_type = essence_of(response.headers.get("content-type", ""))
     if response.is_success and content and media_type in _IMAGES:
         return Image(content, media_type)
     text = _text(answer, media_type)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -61,7 +61,9 @@ class Route:
             raise ToolError("The API's document names no server. Its user must give base_url to openapi.load.")
         slotted = {slot.argument for slot in self.slots}
         spare = {name: value for name, value in arguments.items() if name not in slotted}
-        slots = [*self.slots, *(() if self.body else map(_query_slot, spare.items()))]
+        slots = list(self.slots)
+        if self.body is None:
+            slots += [Slot(name, "query", name, Style.unstated(value)) for name, value in spare.items()]
         given = [(slot, arguments[slot.argument]) for slot in slots if arguments.get(slot.argument) is not None]
         headers = self._headers(given)
         content = self._content(spare, headers)
@@ -70,6 +72,9 @@ class Route:
         except httpx2.InvalidURL as error:
             raise ToolError(f"The arguments do not fit in a URL ({error}). Nothing was sent.") from None
         return httpx2.Request(self.method, url, headers=headers, content=content)
+
+    def _names(self, place: str) -> set[str]:
+        return {slot.name for slot in self.slots if slot.place == place}
 
     def _raw_path(self, server: httpx2.URL, given: list[tuple[Slot, Any]]) -> str:
         base, _, base_query = server.raw_path.decode().partition("?")
@@ -80,9 +85,11 @@ class Route:
         settled = "&".join(filter(None, (base_query, _filled(query, lambda name: values.get(name, "")))))
         pairs = [(name, escaped(value)) for name, value in self.fixed.query]
         taken = {name for name, _ in (*pairs, *parse_qsl(settled, keep_blank_values=True))}
+        declared = self._names("query")
         for slot, value in given:
             if slot.place == "query":
-                pairs += [pair for pair in slot.style.pairs(slot.name, value, slot.escape) if pair[0] not in taken]
+                spelled = slot.style.pairs(slot.name, value, slot.escape, declared)
+                pairs += [(name, text) for name, text in spelled if name not in taken]
         query = "&".join(filter(None, (settled, *(f"{quote(name, safe='$')}={text}" for name, text in pairs))))
         return (base.rstrip("/") + path if path else base) + (f"?{query}" if query else "")
 
@@ -95,7 +102,7 @@ class Route:
                 if NOT_IN_HEADERS.search(text):
                     raise ToolError(f"{slot.argument} must not hold line breaks or control codes. Nothing was sent.")
             elif slot.place == "cookie":
-                pairs = slot.style.pairs(slot.name, value, escaped_for_cookie)
+                pairs = slot.style.pairs(slot.name, value, escaped_for_cookie, self._names("cookie"))
                 cookies += [(escaped(name), text) for name, text in pairs if name not in self.fixed.cookies]
         if cookies:
             headers["cookie"] = "; ".join(f"{name}={text}" for name, text in cookies)
@@ -129,12 +136,7 @@ def read_url(text: object, what: str) -> httpx2.URL:
     return url.copy_with(fragment=None)
 
 
-def _query_slot(argument: tuple[str, Any]) -> Slot:
-    name, value = argument
-    return Slot(name, "query", name, Style("deepObject" if isinstance(value, dict) else "form"))
-
-
-def _filled(template: str, value_of: Any) -> str:
+def _filled(template: str, value_of: Callable[[str], str]) -> str:
     pieces = PLACEHOLDER.split(template)
     return "".join(value_of(p) if i % 2 else quote(p, safe="%!$&'()*+,;=:@/?[]") for i, p in enumerate(pieces))
 
@@ -142,7 +144,7 @@ def _filled(template: str, value_of: Any) -> str:
 def _segment(values: Mapping[str, str], template: str) -> str:
     names = PLACEHOLDER.findall(template)
     segment = _filled(template, lambda name: values.get(name, ""))
-    if names and not segment:
+    if names and not segment.strip("/"):
         raise ToolError(f"{names[0]} must not be empty, since it is a part of the path. Nothing was sent.")
     # Escaping is not enough: proxies decode a path, some twice, before they resolve its dots.
     if names and any(step.partition(";")[0] in (".", "..") for step in re.split(r"[/\\]", unquote(unquote(segment)))):

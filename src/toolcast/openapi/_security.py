@@ -61,9 +61,9 @@ class Security:
         return is_given or _slot(place, name) in self._keys
 
     def check_all_used(self) -> None:
-        for name in self._by_parameter.keys() - self._used:
+        for name in map(str, self._by_parameter.keys() - self._used):
             raise DefinitionError(
-                f"{self._api.source}: the credential {quote(str(name), 40)} is neither a security scheme nor a "
+                f"{self._api.source}: the credential {quote(name, 40)} is neither a security scheme nor a "
                 f"parameter of these operations; to send it as a header, use headers=. {suggest(name, self._schemes)}"
             )
 

@@ -12,7 +12,7 @@ import httpx2
 from toolcast._errors import ToolError
 from toolcast._gateway.access.secrets import Secrets
 from toolcast._gateway.connections import Connections
-from toolcast._gateway.retrying import _hinted
+from toolcast._gateway.retrying import hinted_delay
 from toolcast._limits import limits
 
 SAFE_METHODS = frozenset({"GET", "HEAD", "OPTIONS", "TRACE", "QUERY"})
@@ -55,9 +55,9 @@ async def send(request: httpx2.Request, secrets: Secrets, retry: Retry, limit: s
             answer = await _persist(request, secrets, retry, limit)
             if (onward := answer.response.next_request) is None:
                 return answer
-            if not _stays_home(request.url, onward.url):
+            if objection := _objection(request, answer.response.status_code, onward):
                 moved = f"HTTP {answer.response.status_code}: the redirect to {shown(onward.url)}"
-                raise ToolError(secrets.struck_from(f"{moved} leads to another host, and was not followed."))
+                raise ToolError(secrets.struck_from(f"{moved} {objection}, and was not followed."))
             # The client is shared, and its jar holds what the server gave to other callers.
             onward.headers.pop("cookie", None)
             if "cookie" in request.headers:
@@ -69,6 +69,17 @@ async def send(request: httpx2.Request, secrets: Secrets, retry: Retry, limit: s
 def shown(url: httpx2.URL) -> str:
     """Without the parts in which keys travel."""
     return str(url.copy_with(userinfo=b"", query=None, fragment=None))
+
+
+def _objection(request: httpx2.Request, status: int, onward: httpx2.Request) -> str | None:
+    if not _stays_home(request.url, onward.url):
+        return "leads to another host"
+    # A 302 may also point to the outcome of a write, but not if it only corrects the address.
+    corrects = onward.url != request.url and onward.url.path.rstrip("/") == request.url.path.rstrip("/")
+    has_moved = status == 301 or (status == 302 and corrects and onward.url.query == request.url.query)
+    if has_moved and onward.method != request.method:
+        return f"would turn this {request.method} into a GET that only seems to succeed"
+    return None
 
 
 def _stays_home(here: httpx2.URL, there: httpx2.URL) -> bool:
@@ -90,7 +101,7 @@ async def _persist(request: httpx2.Request, secrets: Secrets, retry: Retry, limi
                 message = f"The request to {request.url.netloc.decode()} failed ({cause}).{doubt}"
                 raise ToolError(secrets.struck_from(message)) from None
         else:
-            status, hint = answer.response.status_code, _hinted(answer.response.headers) or 0
+            status, hint = answer.response.status_code, hinted_delay(answer.response.headers) or 0
             may_retry = may_retry and status in _PASSING and hint <= _LONGEST_HINT
             if not may_retry or not retry.covers(request.method, had_no_effect=status in _TURNED_AWAY):
                 return answer
