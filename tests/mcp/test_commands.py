@@ -97,7 +97,7 @@ async def test_the_reference_server_through_a_portable_relay():
         assert [block.type for block in links.content] == ["text", "resource_link", "resource_link"]
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP])
 def test_a_signal_ends_the_relay_and_its_children_while_the_host_is_silent(tmp_path, number):
     script = Scripted(tmp_path, "a", stubborn=True)
     command = [*TOOLCAST, "serve", source(script.command)]
@@ -127,6 +127,7 @@ async def test_http_takes_its_token_from_the_environment_and_keeps_it_from_child
     ("arguments", "message"),
     [
         (["missing.py"], "missing.py"),
+        (["env KEY=1 some-server"], "is written 'stdio:COMMAND"),
         (["stdio:"], "the command is empty"),
         (["stdio:x 'y"], "ends inside a quote"),
         (["NOISY", "NOISY"], "two tools are named 'add'"),

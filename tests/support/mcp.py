@@ -42,6 +42,9 @@ class Scripted:
 
 
 def _is_alive(pid):
+    """An orphan stays a zombie where nothing reaps it, as in some containers."""
+    with suppress(OSError):
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
     try:
         os.kill(pid, 0)
     except ProcessLookupError:

@@ -10,8 +10,10 @@ from toolcast._cli.terminal import report
 
 
 def end_cleanly_when_terminated() -> None:
-    """SIGTERM unwinds as Ctrl-C does, so that child processes are ended."""
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    """SIGTERM and a closed terminal unwind as Ctrl-C does, so that child processes are ended."""
+    for number in signal.Signals:
+        if number.name in ("SIGTERM", "SIGHUP") and signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
+            signal.signal(number, lambda number, _: sys.exit(128 + number))
 
 
 def show_log(name: str, level: int) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import shutil
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Self
@@ -120,6 +121,11 @@ def _load(source: str) -> Iterable[Outcome]:
         from toolcast.openapi import load
 
         return list(load(url))
+    if " " in source and shutil.which(source.partition(" ")[0]) and not os.path.exists(source.partition(":")[0]):
+        # It is not quoted, since a command line may hold a key.
+        raise DefinitionError(
+            f"a source is no file that exists; a server's command is written '{_COMMAND}COMMAND ARGUMENT...'"
+        )
     return load_each(source)
 
 

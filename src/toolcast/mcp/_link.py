@@ -22,7 +22,7 @@ from toolcast.mcp._endpoints import Endpoint
 from toolcast.mcp._home import at_home
 from toolcast.mcp._results import read_result
 from toolcast.mcp._session import RAW, NotStarted, Session
-from toolcast.mcp._transports import Transport, is_closed
+from toolcast.mcp._transports import Transport, is_closed, is_unreadable
 
 logger = logging.getLogger("toolcast.mcp")
 
@@ -92,7 +92,7 @@ class Link:
         """The living session, or else a new one."""
         if self._closed:
             raise NotStarted("the connection is closed; use its tools inside the `with` block")
-        if not self._sessions or self._sessions[-1].ending.is_set():
+        if not self._sessions or self._sessions[-1].is_over():
             if self._sessions:
                 logger.warning("%s was lost, and is connected to anew", self.label)
                 self._stale_at = 0
@@ -140,7 +140,8 @@ class Link:
         try:
             return await self._ask(lambda client: client.list_tools(cursor=cursor))
         except MCPError as error:
-            if error.code == METHOD_NOT_FOUND and cursor is None:  # It has only resources or prompts.
+            # It has only resources or prompts. A proxy's passing 404 has this code too, and must not empty a list.
+            if error.code == METHOD_NOT_FOUND and cursor is None and not self._entries:
                 return {"tools": []}
             raise
 
@@ -177,7 +178,7 @@ class Link:
         except NotStarted as error:
             raise ToolError(f"the call was not run. {self.label}: {error}") from None
         except Exception as error:
-            outcome = " The call's outcome is unknown." if is_closed(error) else ""
+            outcome = " The call's outcome is unknown." if is_closed(error) or is_unreadable(error) else ""
             raise ToolError(f"{self.label}: {self._cause_of(error).rstrip('.')}.{outcome}") from None
         if self._sessions[-1].announces_changes:  # Word of a change that this call made may come after its result.
             self._stale_at = 0

@@ -48,6 +48,12 @@ class Session:
             raise NotStarted(self._failure)
         return self._client
 
+    def is_over(self) -> bool:
+        """A child that ended between calls has lost none, so the next need not fail."""
+        if self._client and self._transport.has_ended:
+            self.end()
+        return self.ending.is_set()
+
     def end(self) -> None:
         if not self.ending.is_set():
             self.ending.set()

@@ -1,14 +1,15 @@
-"""The SDK's transport for an endpoint, and what it shows of why a server failed."""
+"""The transport for an endpoint, and what it shows of why a server failed."""
 
 from __future__ import annotations
 
 import logging
 import os
+import sys
 import threading
 from collections import deque
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from typing import Any
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from typing import Any, TextIO
 
 import anyio
 import httpx2
@@ -16,14 +17,19 @@ from mcp import MCPError, StdioServerParameters, stdio_client
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError
+from mcp.types import PARSE_ERROR
 from pydantic import ValidationError
 
 from toolcast._limits import limits
+from toolcast.mcp._child import Child
 from toolcast.mcp._endpoints import Endpoint, program_name
+from toolcast.mcp._lines import UNREADABLE
 from toolcast.mcp._secrecy import secrets_of
 
 logger = logging.getLogger("toolcast.mcp")
 
+_ANY_REFUSAL = "Server returned an error response"
+"""All that the SDK says of an HTTP failure."""
 _REMEDIES = {
     401: "give its credentials in headers",
     403: "check the credentials in headers",
@@ -37,21 +43,24 @@ class Transport:
         self.endpoint = endpoint
         self.secrets = secrets_of(endpoint)
         self.last_words: deque[str] = deque(maxlen=8)
-        self._status = 200
+        self._status = self._last_refusal = 200
+        self._child: Child | None = None
         self._stderr_ended = threading.Event()
+
+    @property
+    def has_ended(self) -> bool:
+        return self._child is not None and self._child.ending.is_set()
 
     @asynccontextmanager
     async def streams(self) -> AsyncIterator[Any]:
         endpoint, most = self.endpoint, limits.reply_bytes
         if endpoint.command:
-            program, *arguments = endpoint.command
-            process = StdioServerParameters(command=program, args=arguments, env=dict(endpoint.env), cwd=endpoint.cwd)
             self.last_words.clear()
             self._stderr_ended = threading.Event()
             reading, writing = os.pipe()
             threading.Thread(target=self._log_stderr, args=(reading, self._stderr_ended), daemon=True).start()
             with open(writing, "w") as stderr:
-                async with stdio_client(process, stderr) as streams:
+                async with self._started(stderr) as streams:
                     stderr.close()  # The child has its own copy, with which the pipe ends.
                     yield streams
         elif endpoint.sse:
@@ -66,10 +75,21 @@ class Transport:
             ):
                 yield streams
 
+    def _started(self, stderr: TextIO) -> AbstractAsyncContextManager[Any]:
+        endpoint = self.endpoint
+        if sys.platform == "win32":  # There the SDK finds `npx.cmd`, and ends all of a child's processes as one job.
+            program, *arguments = endpoint.command
+            process = StdioServerParameters(command=program, args=arguments, env=dict(endpoint.env), cwd=endpoint.cwd)
+            return stdio_client(process, stderr)
+        self._child = Child(endpoint)
+        return self._child.streams(stderr)
+
     def _http(self, *_: Any, **__: Any) -> httpx2.AsyncClient:
         async def note(response: httpx2.Response) -> None:
             if response.request.method == "POST" or self.endpoint.sse:
                 self._status = response.status_code
+                if response.is_error:
+                    self._last_refusal = response.status_code
 
         # A call may be silent for as long as its tool's own timeout allows.
         timeout = httpx2.Timeout(30, read=None, pool=None)
@@ -86,8 +106,12 @@ class Transport:
     def cause_of(self, error: BaseException) -> str:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
-        if isinstance(error, ValidationError):  # Its text quotes the reply in pieces too short to strike.
-            return "its reply does not follow the protocol"
+        # Pydantic's text quotes the reply in pieces too short to strike.
+        if isinstance(error, ValidationError) or (is_unreadable(error) and "validation error" in str(error)):
+            return UNREADABLE
+        if isinstance(error, MCPError) and error.message == _ANY_REFUSAL:
+            status = self._last_refusal
+            return f"it answered with HTTP {status}; {_REMEDIES.get(status, 'see its logs, or try again later')}"
         below = error.__cause__ if isinstance(error.__cause__, httpx2.RequestError) else error
         return self.secrets.struck_from(str(below))[:2000] or type(below).__name__
 
@@ -95,7 +119,7 @@ class Transport:
         """Asked once the transport is closed."""
         cause = self.cause_of(error)
         if not self.endpoint.command:
-            if self._status >= 400:
+            if self._status >= 400 and not cause.startswith("it answered"):
                 return f"it answered with HTTP {self._status}; {_REMEDIES.get(self._status, cause)}"
             return f"{cause}; check the URL, and that the server is running"
         if isinstance(error, OSError) and error.strerror:
@@ -106,6 +130,10 @@ class Transport:
         if not self.last_words:
             return f"{cause}; run its command by hand, and check that it speaks MCP on stdio"
         return "\n  ".join([f"{cause}. Its last output:", *self.last_words.copy()])
+
+
+def is_unreadable(error: BaseException) -> bool:
+    return isinstance(error, MCPError) and error.code == PARSE_ERROR
 
 
 def is_closed(error: BaseException) -> bool:

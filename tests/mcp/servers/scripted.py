@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -15,6 +16,10 @@ print(script.get("banner", ""), end="", flush=True)
 print(os.path.expandvars(script.get("stderr", "")), file=sys.stderr, flush=True)
 if script.get("stubborn"):
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
+if script.get("leaves"):  # A process that holds our stdout, and that only SIGKILL ends.
+    left = subprocess.Popen(["sleep", "300"], preexec_fn=lambda: signal.signal(signal.SIGTERM, signal.SIG_IGN))
+    with path.with_suffix(".pids").open("a") as pids:
+        print(left.pid, file=pids)
 if script.get("dead"):
     sys.exit(1)
 
@@ -55,7 +60,11 @@ for line in sys.stdin:
     request = json.loads(line)
     if request["method"] == "notifications/cancelled":
         path.with_suffix(".cancelled").touch()
-    if "id" in request and not script.get("silent") and (reply := answer(request["method"], request.get("params", {}))):
+    if request.get("params", {}).get("name") == "verbatim":
+        print(script["line"].replace("ID", str(request["id"])), flush=True)
+    elif (
+        "id" in request and not script.get("silent") and (reply := answer(request["method"], request.get("params", {})))
+    ):
         send(id=request["id"], **reply)
 if script.get("stubborn"):
     time.sleep(300)
