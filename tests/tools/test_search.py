@@ -59,6 +59,8 @@ def test_the_limit_holds():
     assert len(CATALOGUE.search("account message wall plane", limit=2)) == 2
     with pytest.raises(DefinitionError, match="limit must be 1 or more"):
         CATALOGUE.search("wall", limit=0)
+    with pytest.raises(DefinitionError, match="limit must be 1 or more"):
+        CATALOGUE.searchable(limit=0)
 
 
 def test_a_long_query_in_a_large_catalogue_keeps_its_rare_word():
