@@ -49,6 +49,15 @@ ANNOTATIONS = frozenset(
 TYPES = ("string", "number", "integer", "boolean", "null", "array", "object")
 
 
+def subschemas(node: Node) -> list[Subschema]:
+    """The direct subschemas, in order. Definitions are not among them."""
+    found: list[Subschema] = []
+    for keyword, held in node.items():
+        if keyword in HOLDERS:
+            found += held.values() if keyword in HOLD_MAP else held if keyword in HOLD_LIST else (held,)
+    return found
+
+
 def children(node: Node, among: frozenset[str] = HOLDERS) -> Iterator[tuple[str, Subschema]]:
     """Each direct subschema with the keyword that holds it. Definitions are not children."""
     for keyword, held in node.items():
@@ -69,7 +78,7 @@ def descendants(node: Subschema) -> Iterator[Node]:
         if isinstance(current, dict):
             yield current
             if not HOLDERS.isdisjoint(current):
-                pending += reversed([child for _, child in children(current)])
+                pending += reversed(subschemas(current))
 
 
 def everything(root: Node) -> Iterator[Node]:

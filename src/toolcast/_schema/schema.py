@@ -106,7 +106,8 @@ def member_schemas(node: Node, name: str | int) -> Iterator[Subschema]:
         elif "items" in node:
             yield node["items"]
         return
-    found = [schema for pattern, schema in node.get("patternProperties", {}).items() if matcher(pattern)(name)]
+    patterned = node.get("patternProperties")
+    found = [schema for pattern, schema in patterned.items() if matcher(pattern)(name)] if patterned else ()
     if name in node.get("properties", ()):
         yield node["properties"][name]
     elif not found and "additionalProperties" in node:

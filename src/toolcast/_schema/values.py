@@ -45,7 +45,7 @@ def clone(value: Any) -> Any:
     """A deep copy of what is already known to be JSON."""
     if type(value) is dict:
         return {key: member if type(member) is str else clone(member) for key, member in value.items()}
-    return [clone(member) for member in value] if type(value) is list else value
+    return [member if type(member) is str else clone(member) for member in value] if type(value) is list else value
 
 
 def is_within_bounds(parsed: Iterable[Any], depth: int) -> bool:

@@ -8,7 +8,17 @@ from collections.abc import Mapping
 from toolcast._schema.casting.dialects import Dialect
 from toolcast._schema.casting.piece import unused
 from toolcast._schema.casting.telling import Teller, joined, phrase
-from toolcast._schema.keywords import DEFINITIONS, HOLDERS, Node, Subschema, children, descendants, everything, types_of
+from toolcast._schema.keywords import (
+    DEFINITIONS,
+    HOLDERS,
+    Node,
+    Subschema,
+    children,
+    descendants,
+    everything,
+    subschemas,
+    types_of,
+)
 from toolcast._schema.values import clone, compact
 
 _MENTION = re.compile(r'"\$ref":"(#[^"]*)"')
@@ -96,7 +106,7 @@ def over_limit(root: Node, dialect: Dialect) -> str | None:
                 return f"objects nest at most {dialect.most_levels} deep"
             properties += len(node.get("properties", ()))
             characters += sum(map(len, node.get("properties", ())))
-            pending += [(child, levels) for _, child in children(node)]
+            pending += [(child, levels) for child in subschemas(node)]
     characters += sum(len(name) for key in DEFINITIONS for name in root.get(key, ()))
     for count, most, what in (
         (properties, dialect.most_properties, "properties"),

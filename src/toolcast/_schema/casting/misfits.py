@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from toolcast._schema.casting.dialects import Dialect
 from toolcast._schema.casting.rules import Breach, breaches, root_breaches
-from toolcast._schema.keywords import HOLDERS, Node, Subschema, children, descendants, everything, types_of
+from toolcast._schema.keywords import Node, Subschema, descendants, everything, subschemas, types_of
 from toolcast._schema.schema import Schema
 
 _PLAIN_TYPES = ("string", "number", "integer", "boolean")
@@ -71,7 +71,7 @@ def _nodes(schema: Schema, dialect: Dialect) -> Iterator[tuple[Node, bool]]:
 
 
 def _below(schema: Schema, node: Node) -> list[Subschema]:
-    below = [] if HOLDERS.isdisjoint(node) else [child for _, child in children(node)]
+    below = subschemas(node)
     return [*below, schema.targets[node["$ref"]]] if "$ref" in node else below
 
 

@@ -78,8 +78,11 @@ class Teller:
 
     def note(self, nodes: Iterable[Any], action: str, reason: str, keyword: str = "") -> None:
         """At the first of the nodes that the author wrote."""
-        origins = self.schema.origins
-        pointer = next((origins[id(node)] for node in nodes if id(node) in origins), "")
+        pointer = ""
+        for node in nodes:
+            if id(node) in self.schema.origins:
+                pointer = self.schema.origins[id(node)]
+                break
         self.notes[f"{pointer}/{keyword}" if keyword else pointer, action, reason] = None
 
     def tell(self, node: Node, keyword: str, reason: str = "") -> str:

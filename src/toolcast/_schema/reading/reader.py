@@ -38,6 +38,7 @@ from toolcast._schema.values import NotJson, checked_copy
 _REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
 _ADDRESSING = {*DEFINITIONS, "$schema", "$id", "$anchor", "$dynamicAnchor", "$recursiveAnchor", "$vocabulary"}
 _TEXTS = frozenset({"description", "title", "format"})
+_SETTLED_BY_RESPELLING = _TEXTS | {"type", "default"}
 _WRITTEN_AS = {"prefixItems": "items", "items": "additionalItems", "dependentSchemas": "dependencies"}
 _WRITTEN_AS |= {"anyOf": "any_of", "additionalProperties": "additional_properties"}
 _KNOWN_DRAFT = re.compile(r"https?://json-schema\.org/draft(-0[467]|/2019-09|/2020-12)/schema#?")
@@ -135,7 +136,9 @@ class _Reader:
             except ValueError as error:
                 refuse(f"{at}/{error.args[0]}", error.args[1])
             for keyword, held in list(node.items()):
-                here = f"{at}/{_written_as(keyword, written)}"
+                if keyword in _SETTLED_BY_RESPELLING:
+                    continue
+                here = f"{at}/{_written_as(keyword, written) if keyword in _WRITTEN_AS else keyword}"
                 if keyword in HOLD_ONE or keyword == "contentSchema":
                     node[keyword] = self.node(held, here, draft, way, bound, depth + 1)
                 elif keyword in HOLD_MAP or keyword in HOLD_LIST:

@@ -5,14 +5,17 @@ Each rewrite takes a node that it may change, and `say`, which records what it d
 
 from __future__ import annotations
 
-from toolcast._schema.keywords import Node
+from toolcast._schema.keywords import BOUNDS, COUNTS, TYPES, Node
 from toolcast._schema.reading.spellings import drafts, gemini, slips
 from toolcast._schema.reading.spellings.editing import Say
+
+_NUMBERS = BOUNDS | COUNTS
 
 
 def respell(node: Node, draft: int, say: Say) -> None:
     """Raises `ValueError(keyword, cause)` for what has no reading."""
-    gemini.unset_fields(node)
+    if None in node.values():
+        gemini.unset_fields(node)
     # In what is plainly JSON Schema, a key such as min_length is unknown, and constrains nothing.
     foreign = not draft and gemini.may_have_written(node)
     if foreign:
@@ -20,13 +23,15 @@ def respell(node: Node, draft: int, say: Say) -> None:
     slips.odd_annotations(node, say)
     if draft:
         drafts.ignored_by_draft(node, draft, say)
-    if "type" in node:
+    if "type" in node and node["type"] not in TYPES:
         slips.type_names(node, say)
-    drafts.boolean_bounds(node, say)
-    gemini.numbers_as_text(node, say)
+    if not _NUMBERS.isdisjoint(node):
+        drafts.boolean_bounds(node, say)
+        gemini.numbers_as_text(node, say)
     if foreign or (not draft and node.get("format") == "enum"):
         gemini.numeric_enum(node, say)
-    slips.loose_patterns(node, say)
+    if "pattern" in node or "patternProperties" in node:
+        slips.loose_patterns(node, say)
     drafts.tuple_items(node, say)
     if "dependencies" in node:
         drafts.dependencies(node, say)
