@@ -116,7 +116,7 @@ def bank():
         """Give the date."""
         return "Monday"
 
-    return Toolset([transfer, statement, today]).searchable(always=["today"]), moved
+    return Toolset([transfer, statement, today]).searchable(always=[today]), moved
 
 
 def test_the_model_sees_a_small_fixed_set(bank):

@@ -103,12 +103,12 @@ class Toolset:
         return TextIndex(self._tools)
 
     def searchable(
-        self, *, always: Iterable[str | Tool[..., Any]] = (), limit: int = 5, ranker: Ranker | None = None
+        self, *, always: Iterable[str | Callable[..., Any]] = (), limit: int = 5, ranker: Ranker | None = None
     ) -> Toolset:
         """The tools named in `always`, and `search_tools` and `call_tool`, with which a model reaches all the rest."""
         from toolcast._tools.catalogue import CallingTool, search_tool
 
-        names = [always] if isinstance(always, str) else [getattr(item, "name", item) for item in always]
+        names = [always] if isinstance(always, str) else [_name_of(item) for item in always]
         if unknown := [str(name) for name in names if name not in self]:
             raise DefinitionError(
                 f"always= names {unknown[0]!r}, which is not here. {suggest(unknown[0], self._by_name)}"
@@ -161,6 +161,10 @@ def _runner() -> type[Runner]:
     from toolcast._tools.running import Runner
 
     return Runner
+
+
+def _name_of(item: Any) -> Any:
+    return item.name if isinstance(item, Tool) else getattr(item, "__name__", item)
 
 
 def read_cast_options(strict: object, dialect: str | None) -> tuple[bool | Literal["auto"], Dialect | None]:
