@@ -47,6 +47,12 @@ def test_a_parameter_needs_a_description_somewhere():
         ("Sort order (asc or desc)", ["asc", "desc"]),
         ('Valid values are "a b" (the default), "c".', ["a b", "c"]),
         ("The size: small|medium|large", ["small", "medium", "large"]),
+        ("small|large", ["small", "large"]),
+        ("The unit to use, celsius or fahrenheit", ["celsius", "fahrenheit"]),
+        ("Chart type (bar, line, pie)", ["bar", "line", "pie"]),
+        ("Valid sizes: 'S', 'M', default is 'S'", ["S", "M"]),
+        ("Sort by price, rating or distance.", ["price", "rating", "distance"]),
+        ("Valid values:\n- `low`: a little\n- `high` (the default)\n\nIt costs more.", ["low", "high"]),
     ],
 )
 def test_choices_in_prose_should_be_an_enum(description, choices):
@@ -69,6 +75,11 @@ def test_choices_in_prose_should_be_an_enum(description, choices):
         "A date, in the format: YYYY-MM-DD or YYYYMMDD",
         "Coordinates (latitude, longitude)",
         "It must be short, plain and in English.",
+        "Title or summary.",
+        "The address (street, city, country)",
+        "A cursor. Results are sorted by date, title.",
+        "An image as base64. Supported formats: PNG, JPEG, WebP",
+        "Options:\n- a: the first\n- b: the second\n- a path to a file",
     ],
 )
 def test_examples_and_kinds_of_value_are_no_choices(description):

@@ -176,3 +176,15 @@ def test_a_large_api_is_drawn_as_it_comes_into_view(show):
     expect(names(page)).to_have_count(468)
     expect(page.locator(CHOSEN)).to_be_in_viewport()
     expect(page.locator("#detail h2")).to_contain_text(f"{names(page).last.text_content()} on ollama")
+
+
+def test_a_small_screen_shows_whole_names_and_every_column(show):
+    page = show([taking("PostCustomersCustomerBankAccountsIdVerify", "Act. " * 2000)], providers=None)
+    clipped = "element => element.scrollWidth > element.clientWidth || element.scrollHeight > element.clientHeight + 1"
+    for width in (1280, 1366, 1440):
+        page.set_viewport_size({"width": width, "height": 800})
+        assert not page.locator("#scroller").evaluate(clipped)
+        assert not names(page).locator("span").evaluate(clipped)
+    page.set_viewport_size({"width": 420, "height": 800})
+    page.get_by_label("ollama: accepted").click()
+    expect(names(page)).to_be_in_viewport(ratio=0.9)

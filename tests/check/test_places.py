@@ -45,10 +45,11 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
         ("a.json", b'[\n{"name": "\\u00e9"}]', [2]),
         ("a.jsonl", f"{json.dumps(ONE)}\n\n{json.dumps(TWO)}".encode(), [1, 3]),
         ("a.yaml", b"# Tools\n- name: one\n- description: Two.\n  name: 'two'\n", [2, 4]),
+        ("a.yaml", b"- name: get a user  # Illegal.\n- {name: two words, description: Two.}\n", [1, 2]),
         ("a.py", PYTHON.encode(), [3, 8]),
         ("api.yaml", OPENAPI.encode(), [8, 10]),
     ],
-    ids=["json", "utf-16", "escaped", "lines", "yaml", "python", "openapi"],
+    ids=["json", "utf-16", "escaped", "lines", "yaml", "spaces", "python", "openapi"],
 )
 def test_each_tool_has_its_file_and_line(tmp_path, file, content, lines):
     (tmp_path / file).write_bytes(content)

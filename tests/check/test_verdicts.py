@@ -189,3 +189,11 @@ def test_sizes_are_of_the_declaration_as_written_and_as_cast():
 def test_bad_input_is_refused_with_its_cause(tools, options, said):
     with pytest.raises(DefinitionError, match=said):
         check_tools(tools, **options)
+
+
+def test_a_remedy_is_the_one_for_its_own_place():
+    inner = {"type": "object", "properties": {"b": {"type": "string"}}, "required": ["inner"]}
+    schema = {"type": "object", "properties": {"a": inner}, "required": ["outer"]}
+    findings = check_tools([{"name": "act", "parameters": schema}], providers=["gemini"]).findings
+    remedies = {finding.pointer: finding.cast for finding in findings if finding.cast}
+    assert remedies == {"/required": "outer declared", "/properties/a/required": "inner declared"}

@@ -3,6 +3,8 @@
 import base64
 import json
 import os
+import pty
+import select
 import shlex
 import subprocess
 import sys
@@ -68,6 +70,15 @@ def test_cast_as_json_holds_the_notes_and_the_request(toolcast):
     assert "tally" in {note["tool"] for note in found["notes"]}
     assert len(found["declarations"][0]["functionDeclarations"]) == 4
     assert found["request"]
+
+
+@pytest.mark.parametrize(
+    ("name", "spelt_out"),
+    [("openai-strict", ["openai", "--strict"]), ("gemini-openapi", ["gemini", "--dialect", "gemini-openapi"])],
+)
+def test_cast_takes_the_names_that_check_does(toolcast, name, spelt_out):
+    short, long = (toolcast("cast", "mine.py", "--provider", *given) for given in ([name], spelt_out))
+    assert (short.returncode, short.stdout) == (0, long.stdout)
 
 
 def test_cast_tells_of_a_flag_that_the_declarations_cannot_hold(toolcast):
@@ -169,3 +180,33 @@ def test_a_closed_pipe_is_no_traceback(tmp_path):
     done = subprocess.run(command, cwd=tmp_path, env=environment, stdout=writing, stderr=subprocess.PIPE, text=True)
     os.close(writing)
     assert done.stderr == "loading\n"
+
+
+COMMANDS = [["check"], ["cast", "--provider", "openai"], ["diff", "none.json"]]
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+@pytest.mark.parametrize("command", COMMANDS, ids=lambda command: command[0])
+def test_any_stdout_gets_the_result_or_a_clear_error(tmp_path, command):
+    (tmp_path / "none.json").write_text("[]")
+    (tmp_path / "mine.json").write_text(json.dumps({"name": "天気"}))
+    command = [sys.executable, "-m", "toolcast", *command, "mine.json"]
+    environment = os.environ | {"PYTHONIOENCODING": "cp1252", "PYTHONUNBUFFERED": ""}
+    options = {"cwd": tmp_path, "env": environment, "stderr": subprocess.PIPE, "timeout": 120}
+    done = subprocess.run(command, stdout=subprocess.PIPE, **options)
+    assert (bool(done.stdout), b"Traceback" in done.stderr) == (True, False)
+    with open("/dev/full", "w") as full:
+        done = subprocess.run(command, stdout=full, **options)
+    assert (done.returncode, done.stderr.count(b"\n"), b"stdout cannot be written" in done.stderr) == (2, 1, True)
+
+
+def test_a_terminal_is_told_of_a_source_that_is_slow_to_open(tmp_path):
+    (tmp_path / "slow.py").write_text('input()\ndef now():\n    "Tell the time."\n')
+    ours, theirs = pty.openpty()
+    command = [sys.executable, "-m", "toolcast", "check", "slow.py"]
+    with subprocess.Popen(command, cwd=tmp_path, stdin=subprocess.PIPE, stdout=theirs, stderr=theirs) as running:
+        shown = os.read(ours, 1000) if select.select([ours], [], [], 60)[0] else b""
+        running.communicate(b"\n", timeout=120)
+    os.close(ours)
+    os.close(theirs)
+    assert (b"opening" in shown, running.returncode) == (True, 0)

@@ -1,6 +1,10 @@
 import copy
 import random
+import shlex
+import sys
+from datetime import date, datetime
 from typing import Literal
+from uuid import UUID
 
 import pytest
 from pydantic import BaseModel
@@ -41,6 +45,11 @@ def expression(**more):
     return having(where=itself) | {"$defs": {"e": choice}}
 
 
+def either(card):
+    return having(by={"anyOf": [having(["card"], card=card), having(["token"], token=TEXT)]})
+
+
+DATE = TEXT | {"format": "date"}
 SHUT = {"additionalProperties": False}
 BREAKING = {
     "new required": (having(a=TEXT), having(["b"], a=TEXT, b=TEXT), "b", "is now required"),
@@ -73,6 +82,7 @@ BREAKING = {
         "a",
         'no longer takes {"kind": "y"}',
     ),
+    "untagged branch": (either(NUMBER), either(WHOLE), "by.card", "type was"),
     "overlap": (having(a={"anyOf": [WHOLE, NUMBER]}), having(a={"oneOf": [WHOLE, NUMBER]}), "a", "oneOf"),
     "allOf": (
         {"allOf": [having(a=TEXT), having(b=NUMBER)]},
@@ -99,7 +109,21 @@ COMPATIBLE = {
     "new member": (having(a={"enum": ["x"]}), having(a={"enum": ["x", "y"]}), "a: takes other values as well"),
     "enum dropped": (having(a={"enum": ["x"]}), having(a=TEXT), "a: takes other values"),
     "same bound": (having(a=WHOLE | {"minimum": 1}), having(a=WHOLE | {"exclusiveMinimum": 0}), "a: minimum was 1"),
-    "nullable": (having(a=TEXT), having(a={"anyOf": [TEXT, NULL]}), "the parameters changed"),
+    "nullable": (having(a=TEXT), having(a={"anyOf": [TEXT, NULL]}), 'a: now takes {"type": "null"}'),
+    "new branch": (
+        having(a=tagged("x")),
+        having(a={"oneOf": [tagged("x"), tagged("y")]}),
+        'a: now takes {"kind": "y"}',
+    ),
+    "format dropped": (having(a=DATE), having(a=TEXT), 'a: format was "date", and is now unset'),
+    "a format that is a hint": (having(a=TEXT), having(a=TEXT | {"format": "password"}), "a: format was unset"),
+    "a format beside any text": (
+        having(a=TEXT),
+        having(a={"anyOf": [DATE, TEXT]}),
+        'a: now takes {"type": "string", "f',
+    ),
+    "a format on a new member": (having(a=TEXT), having(a=TEXT, b=DATE), "b: is new"),
+    "untagged branch": (either(WHOLE), either(NUMBER), "by.card: type was"),
     "closed": (having(a=TEXT), having(a=TEXT) | SHUT, "the parameters changed"),
     "undeclared": (having(a=TEXT, b=TEXT), having(a=TEXT), "b: is no longer declared"),
     "default": (having(a=WHOLE | {"default": 1}), having(a=WHOLE | {"default": 2}), "a: default was 1, and is now 2"),
@@ -138,6 +162,25 @@ def test_what_cannot_be_proved_is_undecided():
     old, new = (having(a=TEXT | {"pattern": pattern}) for pattern in (r"^(?=a)(a|b)\1$", r"^(?!b)(a|b)\1+$"))
     found = compared(old, new)
     assert (found.breaking, [change.place for change in found.undecided]) == ([], ["a"])
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [(str, date), (str | None, UUID | None), (list[datetime], list[date]), (str, date | datetime)]
+)
+def test_a_narrower_format_does_not_pass_as_compatible(old, new):
+    def before(when: old, count: int): ...
+
+    def after(when: new, count: float): ...
+
+    found = diff_tools(*(tool(each, name="act", description="Act.") for each in (before, after)))
+    (change,) = found.undecided
+    assert (change.place.rstrip("[]"), change.message.split()[0], found.breaking) == ("when", "format", [])
+
+
+def test_a_server_is_a_source_as_for_the_command(tmp_path):
+    (tmp_path / "mine.py").write_text('def act(a: int):\n    "Act."\n')
+    server = "stdio:" + shlex.join([sys.executable, "-m", "toolcast", "serve", str(tmp_path / "mine.py")])
+    assert list(map(str, diff_tools(server, []).breaking)) == ["act: the tool was removed"]
 
 
 def test_tools_are_matched_by_name():
@@ -215,4 +258,4 @@ def test_real_tools_take_a_new_optional_parameter_and_not_a_required_one():
             required = optional | {"required": [*old.get("required", ()), "one_more"]}
             assert {change.effect for change in compared(old, optional).changes} == {"compatible"}, row["id"]
             assert [change.place for change in compared(old, required).breaking] == ["one_more"], row["id"]
-            assert diff_tools(Toolset([declared(old)]), [declared(old)]).changes == ()
+            assert diff_tools(Toolset([declared(old)]), [declared(old)]).changes == []

@@ -14,6 +14,7 @@ from toolcast._check.places import Place, Places, without_secrets
 from toolcast._check.report import Report, Row
 from toolcast._check.similar import Similarities
 from toolcast._check.sizes import size_of
+from toolcast._check.sources import read_source
 from toolcast._check.targets import read_targets
 from toolcast._check.verdicts import NOT_STRICT, Judge, over_budget
 from toolcast._errors import DefinitionError
@@ -41,13 +42,6 @@ def check_tools(
     if isinstance(tools, str | os.PathLike):
         return check.run(read_source(os.fspath(tools)), os.fspath(tools))
     return check.run(_outcomes_of(tools), None)
-
-
-def read_source(source: str) -> list[Outcome]:
-    from toolcast._loading.opening import OpenSources
-
-    with OpenSources([source], keep_faults=True) as opened:
-        return opened.outcomes
 
 
 def _outcomes_of(given: Any) -> Iterator[Outcome]:

@@ -62,8 +62,9 @@ class Finding:
     file: str | None = None
     line: int | None = None
 
-    def to_dict(self) -> dict[str, Any]:
-        return {field: getattr(self, field) for field in self.__slots__} | {"providers": list(self.providers)}
+
+def as_dict(finding: Finding) -> dict[str, Any]:
+    return {field: getattr(finding, field) for field in finding.__slots__} | {"providers": list(finding.providers)}
 
 
 def read_ignored(ignore: Iterable[str]) -> Callable[[Finding], bool]:

@@ -13,7 +13,8 @@ from toolcast._documents.reading import read_bytes
 
 Place = tuple[str | None, int | None]
 
-_NAMING = re.compile(r"""\b(name|operationId)["']?[ \t]*[:=][ \t]*("(?:[^"\\\n]|\\.)*+"|'[^'\n]*'|[^\s,}]+)""")
+_BARE = r"[^\s,{}]++(?: ++[^\s,}#][^\s,}]*+)*+"
+_NAMING = re.compile(rf"""\b(name|operationId)["']?[ \t]*[:=][ \t]*("(?:[^"\\\n]|\\.)*+"|'[^'\n]*'|{_BARE})""")
 
 
 class Places:

@@ -22,7 +22,8 @@ class Remedies:
         below = self._of_properties.get(node, []) if keyword in ("required", "properties") else []
         near = [*on_keyword, *on_node, *below]
         answers = (
-            [note for note in near if note.reason == rule]
+            [note for note in (*on_keyword, *on_node) if note.reason == rule]
+            or [note for note in below if note.reason == rule]
             or on_keyword
             or [note for note in near if keyword and (keyword in note.reason or keyword in note.action)]
             or [note for note in on_node if "absent" not in note.action]  # That is about its being optional.

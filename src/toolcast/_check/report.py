@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from toolcast._check.findings import SEVERITIES, Finding
+from toolcast._check.findings import SEVERITIES, Finding, as_dict
 from toolcast._check.outcomes import VERDICTS
 from toolcast._check.sizes import Size
 from toolcast._check.verdicts import Cell
@@ -24,14 +23,14 @@ class Row(NamedTuple):
     findings: list[Finding]
 
 
-@dataclass(frozen=True, repr=False)
 class Report:
     """Made by `check_tools`."""
 
-    findings: list[Finding]
-    _source: str | None = None
-    _providers: list[str] = field(default_factory=list)
-    _rows: list[Row] = field(default_factory=list)
+    def __init__(self, findings: list[Finding], source: str | None, providers: list[str], rows: list[Row]) -> None:
+        self.findings = findings
+        self._source = source
+        self._providers = providers
+        self._rows = rows
 
     def to_dict(self) -> dict[str, Any]:
         """What `toolcast check --json` prints."""
@@ -52,7 +51,7 @@ class Report:
                 }
                 for row in self._rows
             ],
-            "findings": [finding.to_dict() for finding in self.findings],
+            "findings": list(map(as_dict, self.findings)),
         }
 
     def to_html(self) -> str:

@@ -25,19 +25,22 @@ def read_targets(specs: Iterable[str] | None, strict: bool) -> list[Target]:
     return list({target.name: target for spec in named for target in _targets(spec, strict)}.values())
 
 
-def _targets(spec: str, strict: bool) -> Iterator[Target]:
-    name, colon, model = str(spec).partition(":")
+def split_mode(spec: str) -> tuple[str, bool, str | None]:
+    """Takes "openai-strict" or "gemini-openapi" apart: the provider, whether it is strict, and any other dialect."""
+    name, colon, model = spec.partition(":")
     stem, _, mode = name.rpartition("-")
     if name in providers() or stem not in providers() or not (mode == "strict" or name in DIALECTS):
-        provider = split_spec(spec)[0]
-        yield Target(spec, provider, provider.dialect)
-        if strict and provider.strictness:
-            yield from _targets(f"{name}-strict{colon}{model}", strict)
-        return
-    provider = split_spec(f"{stem}:{model}")[0]
-    if mode != "strict":
-        yield Target(spec, provider, DIALECTS[name])
-    elif provider.strictness:
-        yield Target(spec, provider, provider.strictness.dialect, provider.strictness)
-    else:
-        raise DefinitionError(f"{stem}{colon}{model} has no strict mode to turn on; leave out -strict")
+        return spec, False, None
+    return stem + colon + model, mode == "strict", None if mode == "strict" else name
+
+
+def _targets(spec: str, with_strict: bool) -> Iterator[Target]:
+    plain, is_strict, dialect = split_mode(str(spec))
+    provider = split_spec(plain)[0]
+    if not is_strict:
+        yield Target(spec, provider, DIALECTS[dialect] if dialect else provider.dialect)
+    elif not provider.strictness:
+        raise DefinitionError(f"{plain} has no strict mode to turn on; leave out -strict")
+    if provider.strictness and (is_strict or (with_strict and not dialect)):
+        name, colon, model = plain.partition(":")
+        yield Target(f"{name}-strict{colon}{model}", provider, provider.strictness.dialect, provider.strictness)

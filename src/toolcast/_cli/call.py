@@ -12,7 +12,7 @@ import click
 
 from toolcast._blocking import wait_for
 from toolcast._cli.approving import decide
-from toolcast._cli.sources import SOURCE_EPILOG, whole_source
+from toolcast._cli.sources import SOURCE_EPILOG, callable_tools
 from toolcast._cli.terminal import one_line, print_json, print_text, report
 from toolcast._errors import DefinitionError
 from toolcast._limits import limits
@@ -36,7 +36,7 @@ def call(source: str, name: str, arguments: str, approve: bool, as_json: bool) -
 
     logging.getLogger("toolcast").addHandler(logging.NullHandler())  # A failure is shown with its result.
     asked = ToolCall(new_call_id(), name, _from_stdin() if arguments == "-" else arguments)
-    with whole_source(source) as tools:
+    with callable_tools(source) as tools:
         result = wait_for(Runner(tools, None, None).answer(asked))
         if result is None:
             if tools[name]._handler is None:

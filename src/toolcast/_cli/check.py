@@ -3,28 +3,26 @@
 from __future__ import annotations
 
 import gc
-import json
 import os
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from toolcast._check.findings import RULES, SEVERITIES, Severity
-from toolcast._cli.terminal import report, stdout_to_stderr
+from toolcast._cli.sources import SOURCE_EPILOG, entries_of
+from toolcast._cli.terminal import print_json, print_lines, progress, report
 from toolcast._errors import DefinitionError
 
 if TYPE_CHECKING:
     from toolcast._check.report import Report
 
-_PROGRESS_FROM = 100
 _RULES_HELP = "\b\nRules:\n" + "\n".join(
     f"  {name:22} {rule.severity:8} {rule.summary}" for name, rule in RULES.items()
 )
 
 
-@click.command(epilog=_RULES_HELP)
+@click.command(epilog=f"{SOURCE_EPILOG}\n\n{_RULES_HELP}")
 @click.argument("source")
 @click.option(
     "--provider",
@@ -54,10 +52,9 @@ def check(
     """Show what each provider makes of the tools of SOURCE.
 
     For each tool as it is written: whether it is accepted, silently loses something or is refused, what toolcast's
-    cast does about that, and its size. SOURCE is a file of tools, module:attribute, an OpenAPI document, or an MCP
-    server (a config file, a URL, or 'stdio:COMMAND').
+    cast does about that, and its size.
     """
-    from toolcast._check.checking import Check, read_source
+    from toolcast._check.checking import Check
     from toolcast._cli.check_github import annotate
     from toolcast._cli.check_text import describe
 
@@ -67,26 +64,21 @@ def check(
     if html:
         _check_destination(html, source)
     gc.disable()  # All that is made is kept to the end, so looking for garbage would waste a third of the time.
-    with stdout_to_stderr():
-        outcomes = read_source(source)
-    hidden = len(outcomes) < _PROGRESS_FROM or not sys.stderr.isatty()
-    with click.progressbar(outcomes, label="checking", file=sys.stderr, hidden=hidden, update_min_steps=10) as each:
+    with progress(entries_of(source), "checking") as each:
         found = checking.run(each, source)
     if html:
         _write_page(found, html)
     if as_json or style == "json":
-        click.echo(json.dumps(found.to_dict(), indent=2))
+        print_json(found.to_dict())
     else:
-        encoding = sys.stdout.encoding
-        text = "\n".join(annotate(found) if style == "github" else describe(found, in_full))
-        click.echo(text.encode(encoding, "backslashreplace").decode(encoding))
+        print_lines(annotate(found) if style == "github" else describe(found, in_full))
     failing = SEVERITIES[: SEVERITIES.index(fail_on) + 1]
     if any(finding.severity in failing for finding in found.findings):
         raise SystemExit(1)
 
 
 def _check_destination(path: Path, source: str) -> None:
-    if path.suffix.lower() in (".py", ".json", ".jsonl", ".yaml", ".yml") or (
+    if path.suffix.lower() in (".py", ".json", ".jsonl", ".ndjson", ".yaml", ".yml") or (
         os.path.realpath(path) == os.path.realpath(source)
     ):
         raise DefinitionError(f"--html would write a page to {path}, a file of tools; give a name such as report.html")

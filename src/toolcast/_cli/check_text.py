@@ -67,7 +67,7 @@ def _by_rule(report: Report) -> Iterator[str]:
             else:
                 yield from (f"{_INDENT}{_example(one)}: {one_line(one.message, 160)}" for one in same[:3])
         if rest := commonest[_MOST_KINDS:]:
-            yield f"  {sum(len(same) for _, same in rest):>6,}  of {counted(len(rest), 'other kind')}"
+            yield f"  {sum(len(same) for _, same in rest):>6,}  more, of {counted(len(rest), 'other kind')}"
         yield ""
 
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import click
 
-from toolcast._check.diffing.changes import ToolsDiff
+from toolcast._check.diffing.changes import Change, ToolsDiff
 from toolcast._check.diffing.tools import compare_tools
-from toolcast._cli.sources import SOURCE_EPILOG, whole_source
-from toolcast._cli.terminal import coloured, one_line, print_json, progress
+from toolcast._cli.sources import SOURCE_EPILOG, declared_by
+from toolcast._cli.terminal import coloured, one_line, print_json, print_lines, progress
 
 _COLOURS = {"breaking": "red", "undecided": "yellow", "compatible": "green"}
 
@@ -22,16 +22,19 @@ def diff(old: str, new: str, allow_undecided: bool, as_json: bool) -> None:
 
     Exits with 1 if a change breaks a call, or if that cannot be decided.
     """
-    with whole_source(old) as before, whole_source(new) as after, progress(before, len(before), "comparing") as each:
+    before, after = declared_by(old), declared_by(new)
+    with progress(list(before), "comparing") as each:
         found = compare_tools(each, after)
     if as_json:
         print_json(found.to_dict())
     else:
-        for change in found.changes:
-            click.echo(f"{coloured(f'{change.effect:10}', _COLOURS[change.effect])} {one_line(str(change), 1000)}")
-        click.echo(_summary(found))
+        print_lines([*map(_line, found.changes), _summary(found)])
     if found.breaking or (found.undecided and not allow_undecided):
         raise SystemExit(1)
+
+
+def _line(change: Change) -> str:
+    return f"{coloured(f'{change.effect:10}', _COLOURS[change.effect])} {one_line(str(change), 1000)}"
 
 
 def _summary(found: ToolsDiff) -> str:

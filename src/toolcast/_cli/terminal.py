@@ -6,11 +6,14 @@ import json
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator
+import threading
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, redirect_stdout
 from typing import Any, TypeVar
 
 import click
+
+from toolcast._errors import DefinitionError
 
 T = TypeVar("T")
 
@@ -54,16 +57,39 @@ def stdout_to_stderr() -> Iterator[None]:
         os.close(kept)
 
 
-def progress(items: Iterable[T], count: int, label: str) -> AbstractContextManager[Iterable[T]]:
+def progress(items: Collection[T], label: str) -> AbstractContextManager[Iterable[T]]:
     """A bar on stderr, if that is a terminal and the items are many."""
-    hidden = count < 100 or not sys.stderr.isatty()
-    return click.progressbar(items, count, label=label, file=sys.stderr, hidden=hidden, update_min_steps=10)
+    hidden = len(items) < 100 or not sys.stderr.isatty()
+    return click.progressbar(items, label=label, file=sys.stderr, hidden=hidden, update_min_steps=10)
+
+
+@contextmanager
+def announced(label: str, text: str) -> Iterator[None]:
+    """For work that cannot be counted: tells a terminal of it, if it lasts a second."""
+    timer = threading.Timer(1, report, (label, text, "cyan"))
+    if sys.stderr.isatty():
+        timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+
+
+def print_lines(lines: Iterable[str]) -> None:
+    """They may be coloured, so what they quote must be inert already."""
+    encoding = sys.stdout.encoding
+    try:
+        click.echo("\n".join(lines).encode(encoding, "backslashreplace").decode(encoding))
+    except BrokenPipeError:
+        raise  # click ends quietly.
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Or the flush at exit would fail as well.
+        raise DefinitionError(f"stdout cannot be written: {error.strerror}; send it elsewhere") from None
 
 
 def print_text(text: str) -> None:
-    encoding = sys.stdout.encoding
-    print(inert(text).encode(encoding, "backslashreplace").decode(encoding), flush=True)
+    print_lines([inert(text)])
 
 
 def print_json(value: Any) -> None:
-    print(json.dumps(value, indent=2), flush=True)  # A closed pipe shows now, where click deals with it.
+    print_lines([json.dumps(value, indent=2)])

@@ -5,7 +5,7 @@ from __future__ import annotations
 from itertools import combinations
 from typing import Any
 
-from toolcast._check.diffing.proving import Version
+from toolcast._check.diffing.proving import Version, is_same_to_old_calls
 from toolcast._schema.keywords import CONSTRAINTS, TYPES, Node, Subschema, types_of
 from toolcast._schema.values import identity, kind_of
 
@@ -20,6 +20,24 @@ def branches_of(version: Version, node: Node) -> list[Subschema]:
             if is_typed_alike and all(apart(version, a, version, b) for a, b in pairs):
                 return found
     return [node]
+
+
+def successors(before: Version, old: Subschema, after: Version, branches: list[Subschema]) -> list[Subschema]:
+    """The new branches that the values of an old one may go to, or just one of them where that settles the matter."""
+    fitting = [branch for branch in branches if not apart(before, old, after, branch)]
+    if len(fitting) < 2 or isinstance(old, bool):
+        return fitting
+    nodes = [branch for branch in fitting if isinstance(branch, dict)]
+    nodes.sort(key=lambda node: node.get("format") != old.get("format"))
+    if same := next((node for node in nodes if is_same_to_old_calls(before, old, after, node)), None):
+        return [same]
+    if "properties" in old and types_of(old) == ["object"]:
+        # A call that holds only what the old branch lists cannot go to one that requires something else.
+        listed = {*old["properties"], *old.get("required", ())}
+        within = [each for each in fitting if isinstance(each, bool) or listed.issuperset(each.get("required", ()))]
+        if len(within) == 1:
+            return within
+    return fitting
 
 
 def apart(one: Version, a: Subschema, other: Version, b: Subschema) -> bool:

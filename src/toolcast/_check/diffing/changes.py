@@ -23,11 +23,11 @@ class Change:
         return f"{self.tool}: {self.place}{': ' * bool(self.place)}{self.message}"
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class ToolsDiff:
     """Made by `diff_tools`."""
 
-    changes: tuple[Change, ...]
+    changes: list[Change]
 
     @property
     def breaking(self) -> list[Change]:
@@ -40,5 +40,6 @@ class ToolsDiff:
         return [change for change in self.changes if change.effect == "undecided"]
 
     def to_dict(self) -> dict[str, Any]:
+        """What `toolcast diff --json` prints."""
         counts = {"breaking": len(self.breaking), "undecided": len(self.undecided)}
         return counts | {"changes": [asdict(change) for change in self.changes]}

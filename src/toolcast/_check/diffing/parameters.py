@@ -6,10 +6,11 @@ proof. What cannot be taken apart like that goes to the prover whole.
 
 from __future__ import annotations
 
+import re
 from collections import deque
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from toolcast._check.diffing.branches import apart, branches_of, members
+from toolcast._check.diffing.branches import branches_of, members, successors
 from toolcast._check.diffing.changes import Effect
 from toolcast._check.diffing.closing import closed_names
 from toolcast._check.diffing.proving import Version, covers, is_same_to_old_calls
@@ -23,13 +24,17 @@ _TANGLED = HOLDERS - _PAIRED | {"$ref"}
 _OWN = CONSTRAINTS - _PAIRED - {"required"}
 _EFFECTS: dict[bool | None, Effect] = {True: "compatible", False: "breaking", None: "undecided"}
 _ANYTHING: Node = {}
+# No schema enforces these, but a Python type or the server behind a tool commonly does.
+_NARROW_FORMAT = re.compile(
+    r"date|time|date-time|duration|uuid\d?|ur[il]|email|hostname|ipv.*|regex|base64.*|byte|int32"
+)
 
 
 class Finding(NamedTuple):
     effect: Effect
     place: str
     message: str
-    is_wording: bool = False
+    about: Literal["constraint", "description", "format"] = "constraint"
 
 
 def compare_parameters(old: Schema, new: Schema, *, new_is_closed: bool) -> list[Finding]:
@@ -39,14 +44,13 @@ def compare_parameters(old: Schema, new: Schema, *, new_is_closed: bool) -> list
     walk = _Walk(before, after)
     walk.later(old.root, new.root, "")
     found = walk.finish()
-    if all(each.effect == "compatible" for each in found):
+    if not (failing := {each for each in found if each.effect != "compatible" and each.about == "constraint"}):
         return found
     # Seen whole, a rule elsewhere may have ruled out the values in question already.
     verdict = covers(after.alone(new.root), before.alone(old.root))
     if verdict is None or (verdict is False and any(each.effect == "breaking" for each in found)):
         return found
-    effect = _EFFECTS[verdict]
-    return [each if each.effect == "compatible" else each._replace(effect=effect) for each in found]
+    return [each._replace(effect=_EFFECTS[verdict]) if each in failing else each for each in found]
 
 
 class _Walk:
@@ -79,7 +83,7 @@ class _Walk:
     def compare_wording(self, old: Subschema, new: Subschema, place: str) -> None:
         if isinstance(old, dict) and isinstance(new, dict):
             if old.get("description") != new.get("description"):
-                self.found.append(Finding("compatible", place, "the description changed", is_wording=True))
+                self.found.append(Finding("compatible", place, "the description changed", "description"))
             if _differs("default", old, new):
                 self.report(True, place, _now("default", old, new))
 
@@ -113,6 +117,9 @@ class _Walk:
             if keyword in _OWN and _differs(keyword, old, new):
                 verdict = keyword not in new or covers({keyword: new[keyword]}, outline)
                 self.report(verdict, place, _now(keyword, old, new))
+        if _differs("format", old, new) and ("type" in old or not self.is_proved):
+            effect = _EFFECTS[None if _NARROW_FORMAT.fullmatch(str(new.get("format"))) else True]
+            self.found.append(Finding(effect, place, _now("format", old, new), "format"))
         kinds = types_of(outline) or ("array", "object")
         if "array" in kinds and "items" in new and old.get("maxItems") != 0:
             self.later(old.get("items", True), new["items"], f"{place}[]")
@@ -134,7 +141,7 @@ class _Walk:
     def pair_branches(self, old: Node, new: Node, place: str) -> bool:
         """Whether the two could be taken apart, so that each old branch has at most one new one to go to."""
         ours, theirs = branches_of(self.old, old), branches_of(self.new, new)
-        pairs = [(a, [b for b in theirs if not apart(self.old, a, self.new, b)]) for a in ours]
+        pairs = [(a, successors(self.old, a, self.new, theirs)) for a in ours]
         if (ours == [old] and theirs == [new]) or any(len(fitting) > 1 for _, fitting in pairs):
             return False
         for branch, fitting in pairs:
@@ -142,6 +149,10 @@ class _Walk:
                 self.later(branch, fitting[0], place, is_branch=True)
             elif not (verdict := covers(False, self.old.alone(branch))):
                 self.report(verdict, place, f"no longer takes {quote(_told_by(branch), 200)}")
+        reached = {id(branch) for _, fitting in pairs for branch in fitting}
+        for branch in theirs:
+            if id(branch) not in reached and branch is not False and branch not in ours:
+                self.report(True, place, f"now takes {quote(_told_by(branch), 200)}")
         return True
 
     def compare_whole(self, old: Node, new: Node, place: str) -> None:
@@ -149,7 +160,9 @@ class _Walk:
             verdict: bool | None = True
         else:
             verdict = self.is_proved or covers(self.new.alone(new), self.old.alone(old))
-            changed = [keyword for keyword in CONSTRAINTS - _PAIRED if _differs(keyword, old, new)]
+            changed = [
+                keyword for keyword in (_TANGLED if verdict else CONSTRAINTS - _PAIRED) if _differs(keyword, old, new)
+            ]
             breaks = self.locate(old, new, place) if verdict is False and not self.is_locating else []
             self.found += breaks
             if not breaks and (changed or not verdict):
@@ -189,8 +202,9 @@ def _told_by(branch: Subschema) -> Any:
     """Enough to know a branch by: its tag, or else its constraints."""
     if isinstance(branch, bool):
         return branch
-    tags = {name: listed[0] for name, child in branch.get("properties", {}).items() if (listed := members(child))}
-    return tags or {keyword: held for keyword, held in branch.items() if keyword in CONSTRAINTS}
+    listed = {name: members(child) or [] for name, child in branch.get("properties", {}).items()}
+    tags = {name: values[0] for name, values in listed.items() if len(values) == 1}
+    return tags or {keyword: held for keyword, held in branch.items() if keyword in CONSTRAINTS or keyword == "format"}
 
 
 def _differs(keyword: str, old: Node, new: Node) -> bool:

@@ -8,8 +8,9 @@ from typing import Any
 
 from toolcast._check.diffing.changes import Change, Kind, ToolsDiff
 from toolcast._check.diffing.parameters import compare_parameters
-from toolcast._loading.sources import load_tools
+from toolcast._check.sources import read_source
 from toolcast._schema.values import identity
+from toolcast._tools.importing import only_tools
 from toolcast._tools.tool import Tool
 from toolcast._tools.toolset import Item, Toolset
 
@@ -17,9 +18,10 @@ Tools = str | os.PathLike[str] | Item | Iterable[Item]
 
 
 def diff_tools(old: Tools, new: Tools) -> ToolsDiff:
-    """What changed, and whether each call that was valid still is. Each is a source for `load_tools`, or tools.
+    """What changed, and whether each call that was valid still is.
 
-    The old schemas are read as closed: a call held only the properties that they list.
+    Each is a source, as the command takes it, or whatever a `Toolset` takes. The old schemas are read as closed: a
+    call held only the properties that they list.
     """
     return compare_tools(_toolset(old), _toolset(new))
 
@@ -32,7 +34,7 @@ def compare_tools(old: Iterable[Tool[..., Any]], new: Toolset) -> ToolsDiff:
         changes += _changes_to(tool, new)
     added = (tool._alias or tool.name for tool in new if tool.name not in kept)
     changes += (Change(tool=name, kind="added", effect="compatible", message="the tool was added") for name in added)
-    return ToolsDiff(changes=tuple(changes))
+    return ToolsDiff(changes=changes)
 
 
 def _changes_to(old: Tool[..., Any], tools: Toolset) -> Iterator[Change]:
@@ -47,12 +49,12 @@ def _changes_to(old: Tool[..., Any], tools: Toolset) -> Iterator[Change]:
     if is_same and (old._binding.closed or not new._binding.closed):
         return
     found = compare_parameters(before.schema, after.schema, new_is_closed=new._binding.closed)
-    for effect, place, message, is_wording in found:
-        kind: Kind = "description" if is_wording else "parameters"
+    for effect, place, message, about in found:
+        kind: Kind = "description" if about == "description" else "parameters"
         yield Change(tool=name, kind=kind, effect=effect, place=place, message=message)
     if not found and not is_same:
         yield Change(tool=name, kind="parameters", effect="compatible", message="the parameters changed")
 
 
 def _toolset(given: Any) -> Toolset:
-    return load_tools(given) if isinstance(given, str | os.PathLike) else Toolset(given)
+    return Toolset(only_tools(read_source(os.fspath(given))) if isinstance(given, str | os.PathLike) else given)

@@ -10,7 +10,7 @@ from importlib.resources import files
 from string import Template
 from typing import TYPE_CHECKING, Any
 
-from toolcast._check.findings import Finding
+from toolcast._check.findings import as_dict
 from toolcast._check.outcomes import VERDICTS
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ def render(report: Report) -> str:
         "source": report._source,
         "providers": report._providers,
         "summary": report._summary(),
-        "findings": [f.to_dict() for f in report.findings if f.tool is None or f.rule == "unreadable-tool"],
+        "findings": [as_dict(f) for f in report.findings if f.tool is None or f.rule == "unreadable-tool"],
         "tools": [_tool(row) for row in report._rows],
     }
     return Template(_read("report.html")).substitute(
@@ -55,7 +55,7 @@ def _tool(row: Row) -> dict[str, Any]:
         "declarations": list(declarations),
         "casts": casts,
         "columns": [positions[id(cell)] for cell in row.cells],
-        "findings": list(map(Finding.to_dict, general)),
+        "findings": list(map(as_dict, general)),
     }
     return {
         "name": row.name,

@@ -1,0 +1,13 @@
+"""Read a source of any kind for its declarations alone."""
+
+from __future__ import annotations
+
+from toolcast._tools.importing import Outcome
+
+
+def read_source(source: str) -> list[Outcome]:
+    """What each entry came to. A server has ended by the time that this returns."""
+    from toolcast._loading.opening import OpenSources
+
+    with OpenSources([source], keep_faults=True) as opened:
+        return opened.outcomes
