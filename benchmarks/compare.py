@@ -44,7 +44,7 @@ def measure(work, library, url, corpus):
 
 
 def spelt(seconds):
-    unit, scale = next(pair for pair in (("s", 1), ("ms", 1e3), ("µs", 1e6)) if seconds * pair[1] >= 1)
+    unit, scale = ("s", 1) if seconds >= 1 else ("ms", 1e3) if seconds >= 1e-3 else ("µs", 1e6)
     return f"{seconds * scale:.3g} {unit}"
 
 
@@ -63,6 +63,7 @@ def main():
     parser.add_argument("--works", nargs="+", choices=WORKS, default=list(WORKS))
     parser.add_argument("--peers", nargs="*", choices=LIBRARIES[1:], default=LIBRARIES[1:])
     parser.add_argument("--corpus", default="", help="a folder with mcp.jsonl, whose rows have `parameters`")
+    parser.add_argument("--turns", type=int, default=3, help="processes for each library and work")
     parser.add_argument("--chart", help="write an SVG chart to this file")
     options = parser.parse_args()
     results = {}
@@ -74,7 +75,9 @@ def main():
                 continue
             libraries = ("toolcast", *options.peers)
             able = [each for each in libraries if hasattr(import_module(f"benchmarks.libraries.{each}"), work.needs)]
-            results[work.title] = {library: measure(name, library, url, options.corpus) for library in able}
+            # A shared machine has slow spells, so the libraries take turns and each keeps its best.
+            turns = [[measure(name, each, url, options.corpus) for each in able] for _ in range(options.turns)]
+            results[work.title] = dict(zip(able, map(min, zip(*turns, strict=True)), strict=True))
             report(work, results[work.title])
     if options.chart:
         from benchmarks.chart import draw

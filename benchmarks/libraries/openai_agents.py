@@ -9,9 +9,10 @@ def caller(function):
     from agents.tool_context import ToolContext
 
     tool = function_tool(function)
+    # Its runner makes one for each call. Here that is left out, in its favour.
+    context = ToolContext(None, tool_name=tool.name, tool_call_id="call_1", tool_arguments="")
 
     async def call(text):
-        context = ToolContext(None, tool_name=tool.name, tool_call_id="call_1", tool_arguments=text)
         return str(await tool.on_invoke_tool(context, text))
 
     return call

@@ -90,24 +90,23 @@ class _Repair:
 
 def exact_integers(schema: Schema, value: Any) -> Any:
     """Turn 3.0 into 3 where only an integer will do, and refuse a float too large to have kept its digits."""
-    if not has_whole_float(value):
-        return value
+    return _exact(schema, [schema.root], value, ()) if has_whole_float(value) else value
 
-    def visit(nodes: list[Subschema], value: Any, path: Path) -> Any:
-        here = schema.alongside(nodes)
-        if isinstance(value, float):
-            named = {name for node in here for name in types_of(node)}
-            if "integer" not in named or "number" in named:
-                return value
-            if abs(value) >= _EXACT_BELOW:
-                raise Problems([Problem(path, f"{value!r} may have been rounded; write out the integer's digits")])
-            return int(value)
-        for name, member in members_of(value):
-            if has_whole_float(member):
-                value[name] = visit([c for node in here for c in member_schemas(node, name)], member, (*path, name))
-        return value
 
-    return visit([schema.root], value, ())
+def _exact(schema: Schema, nodes: list[Subschema], value: Any, path: Path) -> Any:
+    here = schema.alongside(nodes)
+    if isinstance(value, float):
+        named = {name for node in here for name in types_of(node)}
+        if "integer" not in named or "number" in named:
+            return value
+        if abs(value) >= _EXACT_BELOW:
+            raise Problems([Problem(path, f"{value!r} may have been rounded; write out the integer's digits")])
+        return int(value)
+    for name, member in members_of(value):
+        if has_whole_float(member):
+            below = [child for node in here for child in member_schemas(node, name)]
+            value[name] = _exact(schema, below, member, (*path, name))
+    return value
 
 
 def has_whole_float(value: Any) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from pkgutil import resolve_name
 from typing import Any
 
@@ -194,12 +195,18 @@ def _refuse_misspelt(fields: Mapping[str, Any], known: Sequence[str]) -> None:
     """Providers keep adding keys, so an unknown one is a fault only if it is nearly one that is absent."""
     for key in fields:
         if key not in known and key not in ("type", "strict", "title"):
-            from difflib import get_close_matches
+            meant = _meant_by(str(key)[:200], tuple(known))
+            if meant and meant not in fields:
+                raise DefinitionError(f"unknown key {quote(str(key))}. Did you mean {quote(meant)}?")
 
-            folded = {name.lower(): name for name in known}
-            nearest = get_close_matches(str(key)[:200].lower(), folded, n=1, cutoff=0.75)
-            if nearest and folded[nearest[0]] not in fields and not _is_longer_name(str(key), nearest[0]):
-                raise DefinitionError(f"unknown key {quote(str(key))}. Did you mean {quote(folded[nearest[0]])}?")
+
+@lru_cache(maxsize=256)  # Every tool of a file has the same keys.
+def _meant_by(key: str, known: tuple[str, ...]) -> str | None:
+    from difflib import get_close_matches
+
+    folded = {name.lower(): name for name in known}
+    nearest = get_close_matches(key.lower(), folded, n=1, cutoff=0.75)
+    return folded[nearest[0]] if nearest and not _is_longer_name(key, nearest[0]) else None
 
 
 def _is_longer_name(key: str, known: str) -> bool:

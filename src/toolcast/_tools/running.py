@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import inspect
 import logging
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import partial
@@ -70,17 +70,11 @@ class Runner:
                 results.append(result)
         return results
 
-    async def answer(self, call: ToolCall) -> ToolResult | None:
+    def answer(self, call: ToolCall) -> Coroutine[Any, Any, ToolResult | None]:
         decision = self.decisions.get(call.id)
         if decision is not None and decision._kind != "approve":
-            return await self._answer_as_decided(call, decision)
-        tool = self.tools._find(call.name)
-        if tool is None:
-            if route := next((each for each in self.tools if call.name in each._passes_on), None):
-                return failure(call, f"{call.name} cannot be called directly. Call {route.name} with its name.")
-            known = suggest(str(call.name), [tool.name for tool in self.tools])
-            return failure(call, call.error or f"There is no tool named {quote(call.name)}. {known}")
-        return await self._answer(tool, call, approved=decision is not None)
+            return self._answer_as_decided(call, decision)
+        return self._answer(self.tools._find(call.name), call, approved=decision is not None)
 
     async def _answer_as_decided(self, call: ToolCall, decision: Decision) -> ToolResult | None:
         if decision._kind == "answer":
@@ -94,7 +88,9 @@ class Runner:
             result.text = f"[The caller changed the arguments to {quote(decision._detail, 2000)}]\n{result.text}"
         return result
 
-    async def _answer(self, tool: Tool[..., Any], call: ToolCall, *, approved: bool) -> ToolResult | None:
+    async def _answer(self, tool: Tool[..., Any] | None, call: ToolCall, *, approved: bool) -> ToolResult | None:
+        if tool is None:
+            return _unknown(call, self.tools)
         try:
             if call.error is not None:
                 raise InvalidArguments(call.error)
@@ -107,11 +103,14 @@ class Runner:
             return _refusal(call, error)
         except BaseException as error:
             return _crash(tool, call, error)
-        if call.arguments is not value and (tool._options.middleware or self.run_id):
+        if (tool._options.middleware or self.run_id) and call.arguments is not value:
             call = call if isinstance(value, str) else replace(call, arguments=clone(value))
         await self.starting(call)
-        if not tool._options.middleware:
-            return await self._run(tool, call, value, arguments)
+        if tool._options.middleware:
+            return await self._run_through_middleware(tool, call)
+        return await self._run(tool, call, value, arguments)
+
+    async def _run_through_middleware(self, tool: Tool[..., Any], call: ToolCall) -> ToolResult:
         proceed: Callable[[ToolCall], Awaitable[ToolResult]] = partial(self._run_passed_on, tool, call)
         for middleware in reversed(tool._options.middleware):
             proceed = partial(self._through, middleware, proceed, tool, call)
@@ -123,6 +122,9 @@ class Runner:
 
     def _bind(self, tool: Tool[..., Any], call: ToolCall, value: Any) -> Arguments:
         return tool._binding.bind(value, self._context(call) if tool._binding.wants_context else None)
+
+    def _bind_anew(self, tool: Tool[..., Any], call: ToolCall, value: Any) -> Arguments:
+        return self._bind(tool, call, clone(value))
 
     def _context(self, call: ToolCall) -> ToolContext[Any]:
         return ToolContext(self.context, call.id, run_id=self.run_id)
@@ -138,7 +140,7 @@ class Runner:
     async def _run(self, tool: Tool[..., Any], call: ToolCall, value: Any, arguments: Arguments) -> ToolResult:
         try:
             if tool._options.retries:
-                returned = await attempt_with_retries(tool, lambda: self._bind(tool, call, clone(value)), arguments)
+                returned = await attempt_with_retries(tool, partial(self._bind_anew, tool, call, value), arguments)
             else:
                 returned = await attempt(tool, arguments)
         except BaseException as error:
@@ -190,6 +192,13 @@ def _for_call(result: ToolResult, call: ToolCall, limit: int | None = None) -> T
     if limit is not None and len(result.text) > limit:
         result.text = ToolResult("", "", result.text, max_chars=limit).text
     return result
+
+
+def _unknown(call: ToolCall, tools: Toolset) -> ToolResult:
+    if route := next((tool for tool in tools if call.name in tool._passes_on), None):
+        return failure(call, f"{call.name} cannot be called directly. Call {route.name} with its name.")
+    known = suggest(str(call.name), [tool.name for tool in tools])
+    return failure(call, call.error or f"There is no tool named {quote(call.name)}. {known}")
 
 
 def _refusal(call: ToolCall, error: InvalidArguments) -> ToolResult:
