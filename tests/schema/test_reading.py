@@ -14,6 +14,8 @@ from toolcast._schema.keywords import everything
 from toolcast._schema.reading.reader import read_schema
 
 TEXT, WHOLE = {"type": "string"}, {"type": "integer"}
+NULLABLE = {**TEXT, "nullable": True}
+UNDATED = {"$schema": "http://json-schema.org/schema#"}
 DRAFT = {number: {"$schema": f"http://json-schema.org/draft-0{number}/schema#"} for number in (4, 6, 7)}
 DRAFT |= {int(date[:4]): {"$schema": f"https://json-schema.org/draft/{date}/schema"} for date in ("2019-09", "2020-12")}
 
@@ -74,6 +76,28 @@ SPELLINGS = {
     "nullable enum": (holding({**TEXT, "enum": ["x"], "nullable": True}), ["x", None], ["y"]),
     "nullable reference": (holding({**ref("#/$defs/N"), "nullable": True}, {"$defs": {"N": WHOLE}}), [1, None], ["x"]),
     "nullable recursive root": (holding(ref("#"), {"nullable": True}), [None, {"a": None}], [1]),
+    **{
+        f"{name} has no nullable": (
+            holding({"prefixItems": [NULLABLE], "items": ref("#/$defs/N")}, {"$defs": {"N": NULLABLE}}, declared),
+            [["x", "y"]],
+            [[None], ["x", None]],
+        )
+        for name, declared in (("2020-12", DRAFT[2020]), ("an undated draft", UNDATED))
+    },
+    "draft 7 has no nullable": (holding({"oneOf": [NULLABLE, {"type": "null"}]}, DRAFT[7]), ["x", None], [1]),
+    "an undated draft has no any_of": (holding({"any_of": [WHOLE]}, UNDATED), [1, "x"], []),
+    "an ignored keyword about another type": (
+        holding({"propertyNames": {}, "minimum": 5}, DRAFT[4]),
+        [5, "x", {"x": 1}],
+        [4],
+    ),
+    "a broken then without if": (holding({**TEXT, "then": {"items": ref("#"), "not": ref("#/no")}}), ["x"], [1]),
+    "a broken else without if": (holding({**TEXT, "else": {"pattern": "("}}), ["x"], [1]),
+    "hosts that differ in case": (
+        holding(ref("HTTP://x.invalid/%c3%a9#/$defs/N"), {"$id": "http://X.invalid/%C3%A9", "$defs": {"N": WHOLE}}),
+        [1],
+        ["x"],
+    ),
     "YAML's null among types": (holding({"type": ["string", None]}), ["x", None], [1]),
     "YAML's null as a type": (holding({"anyOf": [TEXT, {"type": None}]}), ["x", None], [1]),
     "upper case": (holding({"type": "ARRAY", "items": {"type": "INTEGER"}, "maxItems": "1"}), [[1]], [["x"], [1, 2]]),
@@ -164,6 +188,7 @@ def test_a_spelling_means_what_its_author_meant(name, dialect):
         ({"type": TEXT, "title": TEXT, "description": TEXT, "required": TEXT, "items": TEXT}, {}),
         ({"properties": {"type": "object", "description": "What to set"}}, {}),
         ({"a": TEXT}, {"required": ["a"], "additionalProperties": False, "description": "All of it"}),
+        ({"a": TEXT}, {"additionalProperties": WHOLE}),
         ({"a": ref("#/definitions/N")}, {"definitions": {"N": WHOLE}}),
     ],
 )
@@ -190,6 +215,22 @@ def test_no_schema_means_no_parameters(nothing):
 
 def test_a_nullable_root_is_still_the_arguments_themselves():
     assert cast_schema(holding(TEXT, {"nullable": True}), "anthropic").schema == holding(TEXT)
+
+
+def test_nullable_under_a_declared_draft_is_left_out_with_the_remedy():
+    cast = cast_schema(holding(NULLABLE, DRAFT[7]), "mcp")
+    assert cast.schema == holding(TEXT)
+    [note] = cast.notes
+    assert note.pointer == "/properties/a/nullable"
+    assert 'add "null" to the type' in note.reason
+
+
+def test_a_broken_subschema_with_no_effect_leaves_only_its_text():
+    then = {"items": ref("#/$defs/N"), "not": {"type": "int", "pattern": "("}}
+    cast = cast_schema(holding({"then": then}, {"$defs": {"N": WHOLE}}), "mcp")
+    said = f'then: {json.dumps(then, separators=(",", ":"))} (#/$defs/N is {{"type":"integer"}})'
+    assert cast.schema == holding({"description": said})
+    assert [note.pointer for note in cast.notes] == ["/properties/a/then"]
 
 
 def test_the_unset_fields_of_an_sdk_s_dump_say_nothing():
@@ -258,6 +299,7 @@ def test_a_note_points_into_the_schema_as_written():
         ({"maximum": float("inf")}, "/maximum: inf is not a JSON number"),
         ({"enum": {"x"}}, "/enum: a set is not a JSON value"),
         ({"pattern": "("}, '/pattern has "(", which is not a regular expression'),
+        ({"if": {}, "then": {"pattern": "("}}, '/then/pattern has "("'),
         ({"pattern": "[a"}, '/pattern has "[a", which is not a regular expression'),
         (
             {**ref("#n0"), "$defs": {f"d{n}": {"$dynamicAnchor": f"n{n}"} for n in range(101)}},
@@ -405,12 +447,14 @@ def test_the_fault_at_the_end_of_nested_unions_is_not_crowded_out():
     "a",
     [
         {"type": "array", "items": TEXT, "additionalItems": {"description": "In metres"}},
+        {"type": "array", "additionalItems": ref("#/definitions/Lengths")},
         {**ref("#/definitions/N"), "allOf": [{"description": "In metres"}]},
         {**ref("#/definitions/N"), "properties": {"b": {"description": "In metres"}}},
     ],
 )
 def test_text_under_a_keyword_with_no_effect_still_reaches_the_model(a):
-    cast = cast_schema(holding(a, DRAFT[7], {"definitions": {"N": WHOLE}}), "anthropic")
+    definitions = {"N": WHOLE, "Lengths": {"items": ref("#/definitions/M")}, "M": {"description": "In metres"}}
+    cast = cast_schema(holding(a, DRAFT[7], {"definitions": definitions}), "anthropic")
     assert "In metres" in cast.schema["properties"]["a"]["description"]
     assert [note.action for note in cast.notes] == ["kept as text in the description, and not enforced"]
 
@@ -434,8 +478,13 @@ def test_a_draft_s_name_is_sent_only_where_a_validator_would_take_it(declared):
 
 
 @pytest.mark.parametrize(
-    "a", [{**ref("#/definitions/N"), "properties": {"b": TEXT}}, {"anyOf": [TEXT, WHOLE], "nullable": True}]
+    ("a", "declared"),
+    [
+        ({**ref("#/definitions/N"), "properties": {"b": TEXT}}, DRAFT[7]),
+        ({"anyOf": [TEXT, WHOLE], "nullable": True}, {}),
+        ({"then": {"items": TEXT, "not": 5}}, {}),
+    ],
 )
-def test_only_living_nodes_have_an_origin_since_python_reuses_the_id_of_any_other(a):
-    schema = with_ignored_keywords(read_schema(holding(a, DRAFT[7], {"definitions": {"N": {"type": "object"}}})))
+def test_only_living_nodes_have_an_origin_since_python_reuses_the_id_of_any_other(a, declared):
+    schema = with_ignored_keywords(read_schema(holding(a, declared, {"definitions": {"N": {"type": "object"}}})))
     assert schema.origins.keys() <= set(map(id, everything(schema.root)))

@@ -13,7 +13,12 @@ _MAY_HOLD_A_SCHEMA = HOLD_ONE | {"default", "const", "example", "additionalItems
 _HOLD_SCHEMAS_BY_NAME = HOLD_MAP | {*DEFINITIONS, "defs", "dependencies", "dependentRequired"}
 _TELLTALES = frozenset({"type", "description", "$ref", "enum", "const", "anyOf", "oneOf", "allOf"})
 # What may be said of the whole object, next to its properties.
-_BESIDE = {"required": list, "additionalProperties": bool, "description": str, "title": str}
+_BESIDE: dict[str, list[type]] = {
+    "required": [list],
+    "additionalProperties": [bool, dict],
+    "description": [str],
+    "title": [str],
+}
 
 
 def bare_properties(root: Node) -> Node | None:
@@ -41,7 +46,7 @@ def bare_properties(root: Node) -> Node | None:
 
 def _is_about_the_whole(name: str, held: Any) -> bool:
     holds_definitions = name in ("definitions", "components") and not _describes_a_value(held)
-    return name.startswith(("$", "x-")) or type(held) is _BESIDE.get(name) or holds_definitions
+    return name.startswith(("$", "x-")) or type(held) in _BESIDE.get(name, ()) or holds_definitions
 
 
 def _may_be_a_property(name: str, held: Any) -> bool:

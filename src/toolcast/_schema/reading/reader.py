@@ -7,7 +7,8 @@ which there is no `$id`, anchor or unused definition.
 from __future__ import annotations
 
 import re
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 from typing import Any
 
 from toolcast._errors import DefinitionError
@@ -22,15 +23,18 @@ from toolcast._schema.keywords import (
     TYPES,
     Node,
     Subschema,
+    everything,
     step,
 )
 from toolcast._schema.notes import Note
 from toolcast._schema.problems import quote
 from toolcast._schema.reading.bare import bare_properties
+from toolcast._schema.reading.quoted import spell_out_definitions
 from toolcast._schema.reading.references import Place, References, draft_of
 from toolcast._schema.reading.refusing import check_keyword, listed_subschemas, refuse, refuse_long_chains
 from toolcast._schema.reading.spellings import respell
 from toolcast._schema.reading.spellings.drafts import allow_null
+from toolcast._schema.reading.spellings.editing import move_to_description
 from toolcast._schema.reading.spellings.slips import names_a_type
 from toolcast._schema.schema import Schema
 from toolcast._schema.values import NotJson, checked_copy
@@ -76,7 +80,9 @@ class _Reader:
         self.notes: list[Note] = []
         self.origins: dict[int, str] = {}
         self.written = self.document = written
-        self.has_content = self.has_nullable = False
+        self.has_content = False
+        # `http://json-schema.org/schema#` names no draft, but does say that this is not OpenAPI or Gemini.
+        self.draft = draft_of(written, 2020 if "json-schema.org/" in str(written.get("$schema")) else 0)
         self.container = "definitions" if "definitions" in written and "$defs" not in written else "$defs"
         self.names: dict[tuple[Any, ...], str] = {}
         self.targets: dict[str, Subschema] = {}
@@ -89,12 +95,13 @@ class _Reader:
     def read(self) -> Schema:
         if "properties" not in self.document or self.document.get("type") != "object":
             self.read_bare_properties()
-        draft = draft_of(self.document, 0)
+        draft = self.draft
         root = self.node(self.document, "", draft, (self.document,), (), 0)
         assert isinstance(root, dict)
         while self.unread:
             reference, place, bindings = self.unread.pop()
-            self.targets[reference] = self.node(place.node, place.pointer, place.draft, (place,), bindings, 0)
+            own_draft = place.draft or draft
+            self.targets[reference] = self.node(place.node, place.pointer, own_draft, (place,), bindings, 0)
             # A foreign container such as `components` has given up all that is needed of it.
             home = place.pointer.split("/")[1:2]
             if home and home[0] not in CONSTRAINTS | ANNOTATIONS | {"contentSchema"}:
@@ -105,10 +112,12 @@ class _Reader:
             if named := {key.rpartition("/")[2]: target for key, target in self.targets.items() if key != "#"}:
                 root[self.container] = named
             refuse_long_chains(self.targets, self.origins)
+        if self.notes and (quoting := [node for node in everything(root) if '"$ref"' in node.get("description", "")]):
+            spell_out_definitions(quoting, self.references, self.origins.values())
         # An older draft's name may stay only on what is still written in that draft.
         declared = self.document.get("$schema") if draft and not self.notes else None
         declared = declared if _KNOWN_DRAFT.fullmatch(str(declared)) else None
-        stricter = not self.has_nullable and (draft == 4 or (draft in (6, 7) and self.has_content))
+        stricter = draft == 4 or (draft in (6, 7) and self.has_content)
         return Schema(root, self.targets, self.notes, self.origins, declared, self.written, draft if stricter else None)
 
     def read_bare_properties(self) -> None:
@@ -139,7 +148,11 @@ class _Reader:
                 if keyword in _SETTLED_BY_RESPELLING:
                     continue
                 here = f"{at}/{_written_as(keyword, written) if keyword in _WRITTEN_AS else keyword}"
-                if keyword in HOLD_ONE or keyword == "contentSchema":
+                if keyword == "contentSchema" or (keyword in ("then", "else") and "if" not in node):
+                    self.without_effect(
+                        node, keyword, here, partial(self.node, held, here, draft, way, bound, depth + 1)
+                    )
+                elif keyword in HOLD_ONE:
                     node[keyword] = self.node(held, here, draft, way, bound, depth + 1)
                 elif keyword in HOLD_MAP or keyword in HOLD_LIST:
                     read = {}
@@ -157,13 +170,25 @@ class _Reader:
             # A call's arguments are never null, whatever their root says.
             is_the_call = written is way[0] and node.get("type") == "object" if way else False
             if node.pop("nullable", None) is True and not is_the_call:
-                self.has_nullable = True
                 if (or_null := allow_null(node)).get("anyOf", [None])[0] is node:  # Else its id is not kept.
                     self.origins[id(node)] = at
                 node = or_null
                 self.notes.append(Note(f"{at}/nullable", "read as allowing null", "this is OpenAPI 3.0's spelling"))
         self.origins[id(node)] = at
         return node
+
+    def without_effect(self, node: Node, keyword: str, at: str, read: Callable[[], Subschema]) -> None:
+        """A subschema that constrains nothing need not be well formed. One that is not leaves only its text."""
+        records: list[Any] = [self.notes, self.unread, self.origins, self.names, self.targets]
+        lengths = list(map(len, records))
+        try:
+            node[keyword] = read()
+        except DefinitionError as error:
+            for record, length in zip(records, lengths, strict=True):
+                while len(record) > length:
+                    record.popitem() if isinstance(record, dict) else record.pop()
+            move_to_description(node, keyword)
+            self.notes.append(Note(at, "kept as text in the description", f"it has no effect, and {error}"))
 
     def shorthand(self, written: Any, at: str) -> Subschema:
         if isinstance(written, bool):

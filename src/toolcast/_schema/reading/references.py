@@ -12,6 +12,7 @@ _MAPS = HOLD_MAP | {*DEFINITIONS, "dependencies"}
 _ONE_OR_MANY = HOLD_ONE | HOLD_LIST | {"additionalItems"}
 _DRAFT = re.compile(r"json-schema\.org/draft(?:-0|/)(\d+)")
 _METASCHEMA = re.compile(r"https?://json-schema\.org/draft")
+_CASELESS = re.compile(r"^([A-Za-z][\w+.-]*:)?(//[^/?#]*)?|%[0-9A-Fa-f]{2}")  # Scheme, host and escapes.
 _ROOT_URI = "https://schema.invalid/root"
 
 
@@ -38,6 +39,7 @@ class References:
         self.dynamic_anchors: dict[str, dict[str, Place]] = {}
         self._index(Place(document, "", _ROOT_URI, 0))
         self._by_uri = self._by_old_id | self._by_uri
+        self.root_base = self._places[id(document)].base
 
     def place_of(self, node: Node) -> Place | None:
         return self._places.get(id(node))
@@ -111,6 +113,7 @@ class References:
 def _join(base: str, reference: str) -> tuple[str, str]:
     if reference.startswith("#") or not reference:
         return base, reference[1:]
+    reference = _CASELESS.sub(lambda found: found[0].lower(), reference)
     try:
         if urlsplit(reference).scheme:
             return urldefrag(reference)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from toolcast._schema.keywords import CONSTRAINTS, Node
+from toolcast._schema.keywords import CONSTRAINTS, KIND_OF_KEYWORD, Node
 from toolcast._schema.reading.spellings.editing import Say, move_to_description, require
 
 _FIRST_DRAFT = {
@@ -13,13 +13,22 @@ _FIRST_DRAFT = {
     **dict.fromkeys(("prefixItems", "$dynamicRef"), 2020),
     **dict.fromkeys(("$recursiveRef", "contentSchema"), 2019),
 }
+_KIND_OF_KEYWORD = KIND_OF_KEYWORD | {"dependencies": "object"}
 _AS_TEXT = "kept as text in the description, and not enforced"
 
 
 def ignored_by_draft(node: Node, draft: int, say: Say) -> None:
-    for key in [key for key in node if _FIRST_DRAFT.get(key, 0) > draft]:
-        move_to_description(node, key)
-        say(key, _AS_TEXT, f"the declared draft {draft} has no {key}")
+    if too_new := [key for key in node if _FIRST_DRAFT.get(key, 0) > draft]:
+        kinds = _kinds_concerned(node)
+        for key in too_new:
+            move_to_description(node, key)
+            say(key, _AS_TEXT, f"the declared draft {draft} has no {key}")
+        # What is left would pass for a node whose keywords all concern one type.
+        if len(kinds) > len(_kinds_concerned(node)) == 1 and node.keys().isdisjoint(("type", "$ref")):
+            node["type"] = ["string", "number", "boolean", "null", "array", "object"]
+    if node.get("nullable") is True:  # As text it would invite a null that is then refused.
+        del node["nullable"]
+        say("nullable", "ignored", 'the declared JSON Schema has no nullable; add "null" to the type to allow it')
     if draft <= 7 and "$ref" in node:
         for key in [key for key in node if key != "$ref" and (key in CONSTRAINTS or key == "dependencies")]:
             why = f"in the declared draft {draft}, nothing beside $ref applies"
@@ -29,6 +38,10 @@ def ignored_by_draft(node: Node, draft: int, say: Say) -> None:
             else:
                 move_to_description(node, key)
                 say(key, _AS_TEXT, why)
+
+
+def _kinds_concerned(node: Node) -> set[str]:
+    return {_KIND_OF_KEYWORD[key] for key in node if key in _KIND_OF_KEYWORD}
 
 
 def boolean_bounds(node: Node, say: Say) -> None:
