@@ -334,3 +334,44 @@ def test_keys_offered_beside_an_old_draft_s_reference_can_be_sent(beside):
     wire = cast.encode({"a": {"c": 1}})
     assert validator(cast.schema).is_valid(wire)
     assert cast.decode(wire) == {"a": {"c": 1}}
+
+
+@pytest.mark.parametrize("dialect", ["openai", "anthropic", "xai", "ollama"])
+@pytest.mark.parametrize("listed", [{"const": {"a": 1}}, {"enum": [{"a": 1}, {"b": [2]}]}])
+def test_a_root_that_lists_its_objects_is_not_wrapped(dialect, listed):
+    cast = cast_schema({"type": "object"} | listed, dialect)
+    assert cast.encode({"a": 1}) == cast.decode({"a": 1}) == {"a": 1}
+    assert [validator(cast.schema).is_valid({"a": number}) for number in (1, 2)] == [True, False]
+
+
+def test_an_escaped_backslash_is_no_backreference():
+    schema = having(CLOSED, path=STRING | {"pattern": r"^C:\\keys"})
+    check("openai-strict", before=schema, after=schema)
+    schema = having(CLOSED, path=STRING | {"pattern": r"(a)\\\1"})
+    assert "pattern" not in cast_schema(schema, "openai-strict").schema["properties"]["path"]
+
+
+@pytest.mark.parametrize("dialect", ["openai-strict", "anthropic-strict", "portable"])
+def test_a_value_that_one_alternative_would_misread_takes_the_catch_all(dialect):
+    map_or_number = {"anyOf": [{"type": "object", "additionalProperties": STRING}, {"maximum": 41}]}
+    cast = cast_schema(having(c={"anyOf": [having(b=map_or_number), {}]}), dialect)
+    for value in ({"c": {"b": []}}, {"c": {"b": {}}}):
+        assert validator(cast.schema).is_valid(cast.encode(value))
+        assert cast.decode(cast.encode(value)) == value
+
+
+@pytest.mark.parametrize("dialect", ["ollama", "portable"])
+def test_a_root_with_no_room_for_text_and_no_property_gets_one_to_hold_it(dialect):
+    cast = cast_schema({"type": "object", "allOf": [offering(size=INTEGER | {"maximum": 25})]} | CLOSED, dialect)
+    told = cast.schema["properties"]["unused"]["description"]
+    assert told == 'Leave this out. Does not apply here: key "size", maximum 25.'
+    assert cast.decode({}) == {}
+    with pytest.raises(InvalidArguments):
+        cast.decode({"unused": "x"})
+
+
+def test_a_root_with_no_room_for_text_offers_the_properties_of_an_ignored_condition():
+    draft = {"$schema": "http://json-schema.org/draft-04/schema#"}
+    cast = cast_schema(offering(a=STRING) | draft | {"then": offering(size=INTEGER)}, "ollama")
+    assert list(cast.schema["properties"]) == ["a", "size"]
+    assert validator(cast.schema).is_valid({"size": "not enforced"})

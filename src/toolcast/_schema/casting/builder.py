@@ -12,12 +12,13 @@ from toolcast._schema.casting.finishing import as_standard
 from toolcast._schema.casting.passes.alternatives import alternatives
 from toolcast._schema.casting.passes.arrays import array
 from toolcast._schema.casting.passes.layout import Layout, lay_out
-from toolcast._schema.casting.passes.merging import merge, tell_forms
+from toolcast._schema.casting.passes.merging import merge, tags, tell_forms
 from toolcast._schema.casting.passes.objects import an_object
+from toolcast._schema.casting.passes.outlines import Outline, outline
 from toolcast._schema.casting.passes.scalars import scalar
 from toolcast._schema.casting.passes.text import cut
 from toolcast._schema.casting.piece import UNCHANGED, Conversion, Piece, Where, unused
-from toolcast._schema.casting.shapes import Place, Shape, Shapes
+from toolcast._schema.casting.shapes import Alternatives, Place, Shape, Shapes
 from toolcast._schema.casting.telling import Teller
 from toolcast._schema.keywords import CONSTRAINTS, HOLDERS, Node, Subschema, descendants
 from toolcast._schema.problems import Path
@@ -72,7 +73,21 @@ class Builder:
             raise TooBig
         if (kept := self._as_it_stands(place)) is not None:
             return Piece(kept, size=1 if HOLDERS.isdisjoint(kept) else sum(1 for _ in descendants(kept)))
-        found = self.shapes.of(place)
+        if wide := self.shapes.wide(place):
+            key = ("wide", id(wide), but_null, where.laps, where.presence_matters, self._reach.depth and where.depth)
+            build = partial(self._alternatives, place, wide, where, but_null)
+            if piece := self.shared(key, build, name=self._name_of_choice(place, wide)):
+                return self.teller.describe(piece, self.shapes.of(place).said[:1])
+        return self._alternatives(place, self.shapes.of(place), where, but_null)
+
+    def _name_of_choice(self, place: Place, found: Alternatives) -> str | None:
+        """None for a single object or array, which gets a definition of its own."""
+        first = found.shapes[0] if len(found.shapes) == 1 else None
+        if first and first.kind in ("object", "array") and first.members is None:
+            return None
+        return _last_step(next(node["$ref"] for node in descendants(place.musts[0]) if "$ref" in node))
+
+    def _alternatives(self, place: Place, found: Alternatives, where: Where, but_null: bool) -> Piece:
         if but_null:
             said = tuple(node for shape in found.shapes if shape.kind == "null" for node in shape.said)
             found = found._replace(shapes=[s for s in found.shapes if s.kind != "null"], said=found.said + said)
@@ -101,7 +116,7 @@ class Builder:
         # A definition's annotations stay with it, rather than at each use.
         own = [node for node in shape.nodes if id(node) in self.references and node.get("type") == shape.kind]
         key = (shape.key, where.laps, where.presence_matters, limit and where.depth)
-        name = shape.name and (shape.name.rpartition("/")[2].strip("#") or "Root")
+        name = shape.name and _last_step(shape.name)
         piece = self.shared(key, partial(self._container, shape, where, own), name=name)
         if piece is not None:
             return self.teller.describe(piece, [node for node in said if not any(node is mine for mine in own)])
@@ -186,6 +201,12 @@ class Builder:
         key = ("merged", is_root, *(shape.key for shape in shapes))
         return self._once(key, partial(merge, self, shapes, is_root=is_root), shapes)
 
+    def tags(self, shape: Shape) -> dict[str, dict[Any, Any]]:
+        return self._once(("tags", shape.key), partial(tags, self, shape), shape)
+
+    def outline(self, shape: Shape) -> Outline:
+        return self._once(("outline", shape.key), partial(outline, self, shape), shape)
+
     def forms(self, shape: Shape) -> list[str]:
         return tell_forms(self, shape) if shape.forms else []
 
@@ -206,12 +227,16 @@ class Builder:
         hints = {id(hint): hint for place in places for hint in place.hints}
         return Place((self.one_of(options),), tuple(hints.values()))
 
+    def kinds(self, place: Place) -> set[str | None]:
+        shapes = self.shapes.of(place).shapes  # The uses of a wide definition all have the same list.
+        return self._once(("kinds", id(shapes)), lambda: {shape.kind for shape in shapes}, shapes)
+
     def admits_null(self, place: Place, *, beside_others: bool = False) -> bool:
         """`beside_others` asks for null as one alternative among others."""
         only = place.musts[0] if len(place.musts) == 1 else None
         if type(only) is dict and type(only.get("type")) is str and only["type"] != "null":
             return False
-        kinds = {shape.kind for shape in self.shapes.of(place).shapes}
+        kinds = self.kinds(place)
         return "null" in kinds and len(kinds) > 1 if beside_others else not kinds.isdisjoint(("null", None))
 
     def defaults_to_null(self, place: Place) -> bool:
@@ -223,6 +248,10 @@ class Builder:
         if self.dialect.null == "nullable":
             schema = self._once(("standard", id(schema)), partial(as_standard, schema), schema)
         return self.wire.accepts(schema, wire)
+
+
+def _last_step(reference: str) -> str:
+    return reference.rpartition("/")[2].strip("#") or "Root"
 
 
 @dataclass

@@ -121,7 +121,8 @@ def cast_parameters(parameters: Parameters, dialect: Dialect) -> SchemaCast:
             keeps_draft = source.old_draft_validator is not None
         declared = {"$schema": source.declared_draft} if keeps_draft else {}
         return SchemaCast(source, dialect, declared | schema.root, UNCHANGED, notes)
-    if not dialect.has_maps and (widened := with_ignored_keywords(source)) is not source:
+    # A root that takes no text cannot tell of ignored keywords either.
+    if (not dialect.has_maps or dialect.root_keywords) and (widened := with_ignored_keywords(source)) is not source:
         schema, misfits = widened, find_misfits(widened, dialect)
     budget = _BUDGET_AT_LEAST + _BUDGET_PER_NODE * len(schema.origins)
     builder = None
@@ -156,7 +157,7 @@ def _finished(source: Schema, builder: Builder, piece: Piece, text: str, notes: 
     # Choices check their branches against the definitions as built, which the next passes only loosen.
     builder.wire = wrap_standard({key: wire[key] for key in DEFINITIONS if key in wire})
     if builder.shapes.may_override:
-        wire, text = tell_leftovers(wire, text, teller)
+        wire = tell_leftovers(wire, text, teller)
     if finishing.over_limit(wire, dialect):
         wire = clone(wire)
         finishing.hoist_deep_objects(wire, builder.container, dialect.most_levels or DEEPEST)

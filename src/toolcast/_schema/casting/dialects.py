@@ -69,7 +69,7 @@ _BASIC = frozenset({"type", "description", "enum", "anyOf", "properties", "requi
 _SIZES = frozenset({"minLength", "maxLength", "minItems", "maxItems"})
 _STRICT = _BASIC | {"title", "const", "$ref", "additionalProperties", "pattern", "format"}
 _STRICT_FORMATS = frozenset({"date-time", "date", "time", "duration", "email", "hostname", "ipv4", "ipv6", "uuid"})
-_LOOKAROUND = r"\(\?<?[=!]|\\[1-9k]"
+_LOOKAROUND = r"\(\?<?[=!]|(?<!\\)(\\\\)*\\[1-9k]"
 
 _MCP = Dialect(name="mcp", banned=frozenset(), root_combinators=True)
 _OPENAI = Dialect(name="openai", root_needs_properties=True, arrays_need_items=True)

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from toolcast._schema.casting.telling import Teller, joined, says_nothing
+from toolcast._schema.casting.telling import Teller, says_nothing
 from toolcast._schema.keywords import BOUNDS, COUNTS, KIND_OF_KEYWORD, Node, Subschema, children, everything, types_of
 from toolcast._schema.schema import Schema
 from toolcast._schema.values import clone, compact
@@ -20,8 +20,8 @@ _LIMITS = BOUNDS | COUNTS | {"pattern", "default"}
 _DEEPEST = 24
 
 
-def tell_leftovers(wire: Node, root_text: str, teller: Teller) -> tuple[Node, str]:
-    """A copy of the wire with each leftover in the description of the nearest property, and the root's text."""
+def tell_leftovers(wire: Node, root_text: str, teller: Teller) -> Node:
+    """A copy of the wire with each leftover in the description of the nearest property."""
     sent, beside = _Sent(_words(wire)), _Sent([root_text])
     wholes = {id(node) for node in (teller.schema.root, *teller.schema.targets.values())}
     leftovers: dict[str, tuple[tuple[str, ...], str, str]] = {}
@@ -35,21 +35,17 @@ def tell_leftovers(wire: Node, root_text: str, teller: Teller) -> tuple[Node, st
             elif path or id(node) not in wholes:  # Only what is about the whole call is left to the root's text.
                 leftovers.setdefault(fact, (path, "In some cases", words))
     if not leftovers:
-        return wire, root_text
-    wire = clone(wire)
-    sentences: dict[tuple[int, str], tuple[Node | None, list[str]]] = {}
+        return wire
+    copy: Node = clone(wire)
+    sentences: dict[tuple[int, str], tuple[Node, list[str]]] = {}
     for path, opening, words in leftovers.values():
-        place = _nearest(wire, path, teller)
+        place = _nearest(copy, path, teller)
         sentences.setdefault((id(place), opening), (place, []))[1].append(words)
     for (_, opening), (place, told) in sentences.items():
-        sentence = f"{opening}: {', '.join(told)}."
-        if place is None:
-            root_text = joined([root_text, sentence])
-        else:
-            described = teller.append(dict(place), sentence)
-            place.clear()
-            place.update(described)
-    return wire, root_text
+        described = teller.append(dict(place), f"{opening}: {', '.join(told)}.")
+        place.clear()
+        place.update(described)
+    return copy
 
 
 class _Sent:
@@ -123,7 +119,7 @@ def _statements(node: Node) -> Iterator[tuple[str, str, str]]:
                 yield keyword, str(held), f"{keyword} {compact(held)}"
 
 
-def _nearest(wire: Node, path: tuple[str, ...], teller: Teller) -> Node | None:
+def _nearest(wire: Node, path: tuple[str, ...], teller: Teller) -> Node:
     """The end of as much of the path as the wire has. Where the root takes no text, its first property stands in."""
     node = wire
     for name in path:
@@ -131,5 +127,9 @@ def _nearest(wire: Node, path: tuple[str, ...], teller: Teller) -> Node | None:
             break
         node = node["properties"][name]
     if node is wire and teller.dialect.root_keywords:
-        return next(iter(wire["properties"].values()), None)
+        if not wire["properties"]:
+            teller.note([], "a property added to hold text", "description is not taken at the root")
+            typed = {"type": "string"} if teller.dialect.needs_type else {}
+            wire["properties"]["unused"] = typed | {"description": "Leave this out."}
+        node = next(iter(wire["properties"].values()))
     return node

@@ -86,8 +86,9 @@ def object_schema(properties: Node, required: list[str], dialect: Dialect) -> No
     return schema
 
 
-def unused(name: str, taken: Any) -> str:
-    candidate, count = name, 1
+def unused(name: str, taken: Any, count: int = 1) -> str:
+    """The first of `name`, `name_2` and so on that is not taken, starting at `count`."""
+    candidate = name if count == 1 else f"{name}_{count}"
     while candidate in taken:
         count += 1
         candidate = f"{name}_{count}"

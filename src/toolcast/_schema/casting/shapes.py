@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from toolcast._schema.keywords import ABOUT_KIND, CONSTRAINTS, KIND_OF_KEYWORD, Node, Subschema, types_of
 from toolcast._schema.schema import Schema
-from toolcast._schema.values import identity, kind_of
+from toolcast._schema.values import compact, identity, kind_of
 
 OF_THE_VALUE = frozenset({*KIND_OF_KEYWORD, "type", "enum", "const", "format", "contentEncoding", "contentMediaType"})
 _LOGIC = frozenset({"$ref", "allOf", "anyOf", "oneOf", "not", "if", "dependentSchemas"})
@@ -22,6 +22,7 @@ _OVERRULING = frozenset({"const", "prefixItems", "patternProperties", "then", "e
 _MOST_COMBINATIONS = 64
 _MOST_BRANCHES = 2_000
 _MOST_NESTED_UNIONS = 50
+_WIDE = 16
 
 
 class Place(NamedTuple):
@@ -74,6 +75,7 @@ class Shapes:
         self.schema = schema
         self._branches: dict[int, tuple[list[Shape], Subschema]] = {}
         self._places: dict[tuple[int, ...], tuple[Alternatives, Place]] = {}
+        self._wide: dict[str, Alternatives | None] = {}
         self._nesting = 0
         self.may_override = False
         """Some place had rules that can overrule one another, so its shapes may not hold all that was written."""
@@ -81,8 +83,24 @@ class Shapes:
     def of(self, place: Place) -> Alternatives:
         key = place.key
         if key not in self._places:
-            self._places[key] = (self._alternatives(place), place)
+            wide = self.wide(place)
+            found = wide._replace(said=(*_nodes_of(place), *wide.said)) if wide else self._alternatives(place)
+            self._places[key] = (found, place)
         return self._places[key][0]
+
+    def wide(self, place: Place) -> Alternatives | None:
+        """For a place that only refers to a large union, enum or `allOf`: what all that do so alike have in common."""
+        if not self.schema.targets or place.hints or len(place.musts) != 1:
+            return None
+        node = place.musts[0]
+        if isinstance(node, bool) or not OF_THE_VALUE.isdisjoint(node):
+            return None
+        key = _use_of_definitions({keyword: node[keyword] for keyword in node if keyword in CONSTRAINTS})
+        if key and key not in self._wide:
+            found = self._alternatives(place)
+            width = len(found.said) + sum(1 + len(shape.members or ()) // 4 for shape in found.shapes)
+            self._wide[key] = found._replace(said=found.said[1:]) if width >= _WIDE else None
+        return self._wide.get(key)
 
     def _alternatives(self, place: Place) -> Alternatives:
         only = place.musts[0] if len(place.musts) == 1 else None
@@ -179,6 +197,23 @@ class Shapes:
                 finally:
                     self._nesting -= 1
         return self._branches[id(node)][0]
+
+
+def _nodes_of(place: Place) -> list[Node]:
+    return [must for must in place.musts if isinstance(must, dict)]
+
+
+def _use_of_definitions(node: Node) -> str:
+    """A key for a reference, or a combination of references and bare types. Empty for anything else."""
+    if len(node) != 1:
+        return ""
+    [(keyword, held)] = node.items()
+    if keyword == "$ref":
+        return str(held)
+    parts = held if keyword in ("allOf", "anyOf", "oneOf") else ()
+    if not all(isinstance(part, dict) and part.keys() in ({"$ref"}, {"type"}) for part in parts):
+        return ""
+    return compact(node) if any("$ref" in part for part in parts) else ""
 
 
 def _may_overrule_itself(node: Node) -> bool:

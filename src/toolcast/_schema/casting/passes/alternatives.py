@@ -9,15 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 from toolcast._schema.casting.passes.anything import anything
 from toolcast._schema.casting.passes.arrays import is_sent_as_object
-from toolcast._schema.casting.passes.merging import tags
 from toolcast._schema.casting.passes.objects import is_map
-from toolcast._schema.casting.passes.outlines import outline
 from toolcast._schema.casting.passes.scalars import Labels
 from toolcast._schema.casting.passes.text import JSON_TEXT, leave_open
 from toolcast._schema.casting.passes.unions import Option, choice
 from toolcast._schema.casting.piece import Piece, Where
 from toolcast._schema.casting.shapes import Alternatives, Place, Shape
-from toolcast._schema.keywords import Node, Subschema
+from toolcast._schema.keywords import Subschema
 from toolcast._schema.schema import Schema
 from toolcast._schema.values import compact, identity
 
@@ -47,7 +45,8 @@ def alternatives(builder: Builder, place: Place, found: Alternatives, where: Whe
     if builder.dialect.null == "nullable" and any(shape.kind == "null" for shape in shapes):
         teller.note(said, "null sent as nullable: true", "there is no null type")
     if found.exclusive:
-        teller.note([node for node in said if "oneOf" in node] + said, "oneOf sent as anyOf", "it is rebuilt here")
+        choosers = [node for node in (*place.musts, *said) if isinstance(node, dict) and "oneOf" in node]
+        teller.note(choosers + said, "oneOf sent as anyOf", "it is rebuilt here")
         if _may_overlap(builder, found.shapes):
             told.append("Must fit exactly one of the alternatives")
             teller.loses_constraints = True
@@ -102,7 +101,7 @@ def _option(builder: Builder, shape: Shape, where: Where) -> Option:
         if is_map(builder, builder.layout(shape)):
             option.wire_kind = "array"
         elif not builder.dialect.has_maps:
-            option.outline = outline(builder, shape)
+            option.outline = builder.outline(shape)
     elif shape.members is None and kind == "array" and is_sent_as_object(builder, shape):
         option.wire_kind = "object"
     return option
@@ -111,7 +110,7 @@ def _option(builder: Builder, shape: Shape, where: Where) -> Option:
 def _can_keep_apart(builder: Builder, group: list[Shape]) -> bool:
     if group[0].kind == "array" or builder.dialect.has_maps or len(group) > _MOST_KEPT_APART:
         return False
-    outlines = [outline(builder, shape) for shape in group if not is_map(builder, builder.layout(shape))]
+    outlines = [builder.outline(shape) for shape in group if not is_map(builder, builder.layout(shape))]
     return len(group) - len(outlines) < 2 and all(one.excludes(other) for one, other in combinations(outlines, 2))
 
 
@@ -148,21 +147,22 @@ def _nothing(builder: Builder, place: Place) -> Piece:
 
 def _with_enums_joined(shapes: list[Shape]) -> list[Shape]:
     """A choice of constants is enforced better, and is shorter, as one enum."""
-    joined: dict[Any, Shape] = {}
+    groups: dict[Any, list[Shape]] = {}
     for index, shape in enumerate(shapes):
         bare = all(node.keys() <= _BARE for node in (*shape.said, *shape.nodes)) and not shape.rules
-        first = joined.setdefault(shape.kind if bare and shape.members else index, shape)
-        if first is not shape:
-            members = list({identity(m): m for m in [*(first.members or ()), *(shape.members or ())]}.values())
-            node: Node = {"enum": members}
-            joined[shape.kind] = Shape(shape.kind, (node,), members=members)
-    return list(joined.values())
+        groups.setdefault(shape.kind if bare and shape.members else index, []).append(shape)
+    return [group[0] if len(group) == 1 else _one_enum(group) for group in groups.values()]
+
+
+def _one_enum(group: list[Shape]) -> Shape:
+    members = list({identity(member): member for shape in group for member in shape.members or ()}.values())
+    return Shape(group[0].kind, ({"enum": members},), members=members)
 
 
 def _may_overlap(builder: Builder, shapes: list[Shape]) -> bool:
     if len(shapes) > _MOST_KEPT_APART:
         return True
-    marks = [tags(builder, s) if s.kind == "object" and s.members is None else {} for s in shapes]
+    marks = [builder.tags(s) if s.kind == "object" and s.members is None else {} for s in shapes]
     for (one, its_tags), (other, their_tags) in combinations(zip(shapes, marks, strict=True), 2):
         kinds = {"number" if shape.kind == "integer" else shape.kind for shape in (one, other)}
         if len(kinds) > 1 and None not in kinds:

@@ -48,10 +48,10 @@ def lay_out(builder: Builder, shape: Shape, *, is_root: bool) -> Layout:
         for name, needed in node.get("dependentRequired", {}).items():
             names += [name, *needed]
     members = {}
-    for name in dict.fromkeys(names):
-        musts = _of_member(shape.nodes, name)
+    musts_of, hints_of = _by_member(shape.nodes, names), _by_member(hinted, names) if hinted else {}
+    for name, musts in musts_of.items():
         if name in required or False not in musts:
-            members[name] = Place(musts, _of_member(hinted, name) if hinted else ())
+            members[name] = Place(musts, hints_of.get(name, ()))
     others = _others(builder, shape, hinted)
     closed = others is not None and False in others.musts
     free_form = not lists_properties and (bool(members) or not (is_root and _means_no_arguments(builder, shape)))
@@ -66,8 +66,14 @@ def _means_no_arguments(builder: Builder, shape: Shape) -> bool:
     return bool(shape.values("properties")) or not isinstance(written, dict) or written.keys() <= _OF_A_BARE_ROOT
 
 
-def _of_member(nodes: Sequence[Node], name: str) -> tuple[Subschema, ...]:
-    return tuple([child for node in nodes for child in member_schemas(node, name)])
+def _by_member(nodes: Sequence[Node], names: list[str]) -> dict[str, tuple[Subschema, ...]]:
+    """What the nodes demand of each name. Most say nothing of the names that they do not list."""
+    found: dict[str, tuple[Subschema, ...]] = dict.fromkeys(names, ())
+    for node in nodes:
+        covers_others = "additionalProperties" in node or "patternProperties" in node
+        for name in found if covers_others else node.get("properties", ()):
+            found[name] += tuple(member_schemas(node, name))
+    return found
 
 
 def _others(builder: Builder, shape: Shape, hinted: list[Node]) -> Place | None:
@@ -99,10 +105,13 @@ def _legal_names(builder: Builder, members: dict[str, Place]) -> dict[str, str]:
     renamed: dict[str, str] = {}
     if rule:
         taken = set(members)
+        counts: dict[str, int] = {}  # Names in another script all come to the same stem.
         for name in members:
             if not re.fullmatch(rule, name):
                 plain = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()
                 stem = re.sub(r"\W+", "_", plain).strip("_")[:56] or "key"
-                renamed[name] = unused(f"_{stem}" if stem[0].isdigit() else stem, taken)
+                stem = f"_{stem}" if stem[0].isdigit() else stem
+                counts[stem] = counts.get(stem, 0) + 1
+                renamed[name] = unused(stem, taken, counts[stem])
                 taken.add(renamed[name])
     return renamed

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
 from toolcast._schema.casting.passes.arrays import places_in
@@ -27,9 +29,18 @@ def _objects(builder: Builder, shapes: list[Shape], is_root: bool) -> Node:
     members = [name for layout in layouts for name in layout.members]
     listed = [name for shape in shapes for names in shape.values("properties") for name in names]
     offered = set(members)
+    naming = defaultdict(set)
+    for index, (shape, layout) in enumerate(zip(shapes, layouts, strict=True)):
+        for name in chain(layout.members, *shape.values("properties")):
+            naming[name].add(index)
+    with_others = [index for index, layout in enumerate(layouts) if layout.others]
+    silent = [index for index, layout in enumerate(layouts) if not (layout.others or layout.closed)]
     for name in dict.fromkeys(name for name in (*listed, *members) if name in offered):
         variants = []
-        for shape, layout in zip(shapes, layouts, strict=True):
+        # The shapes that say nothing of a name all say the same, so the first speaks for them.
+        first_silent = islice((index for index in silent if index not in naming[name]), 1)
+        for index in sorted({*naming[name], *with_others, *first_silent}):
+            shape, layout = shapes[index], layouts[index]
             musts = tuple(child for node in shape.nodes for child in member_schemas(node, name))
             if name in layout.members or layout.others or not (builder.exact or layout.closed):
                 variants.append(Place(musts))
@@ -67,7 +78,7 @@ def tell_forms(builder: Builder, merged: Shape) -> list[str]:
 
 def _outline(builder: Builder, shape: Shape) -> str:
     layout = builder.layout(shape)
-    fixed = {name: next(iter(choices.values())) for name, choices in tags(builder, shape).items() if len(choices) == 1}
+    fixed = {name: next(iter(choices.values())) for name, choices in builder.tags(shape).items() if len(choices) == 1}
     members = (
         layout.wire_name(name)
         + (f"={compact(fixed[name])}" if name in fixed else "" if name in layout.required else "?")

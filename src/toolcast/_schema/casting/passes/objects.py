@@ -106,7 +106,7 @@ def _member(
             teller.note(place.musts, "required, with its default of null for absent", why)
             shapes = builder.shapes.of(place).shapes
             # Beside other forms, "any value" is JSON text, which has no null of its own.
-            if any(s.kind or s.hints for s in shapes) and not any(s.kind == "null" for s in shapes):
+            if "null" not in builder.kinds(place) and any(s.kind or s.hints for s in shapes):
                 piece = piece.with_schema(or_null(piece.schema, dialect))
             return piece, "sent as null"
         teller.note(place.musts, "wrapped in {value}, with null for absent", f"{why}, and null is a value here")

@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from toolcast._schema.casting.passes.merging import tags
 from toolcast._schema.casting.shapes import Shape
 from toolcast._schema.values import identity
 
@@ -48,7 +47,7 @@ def outline(builder: Builder, shape: Shape) -> Outline:
     }
     sent_as_they_are = {
         layout.wire_name(name): frozenset(choices)
-        for name, choices in tags(builder, shape).items()
+        for name, choices in builder.tags(shape).items()
         if all(
             (type(c) is str and c) or (dialect.enums != "strings" and not isinstance(c, dict | list))
             for c in choices.values()

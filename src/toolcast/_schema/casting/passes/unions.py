@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
+from toolcast._errors import InvalidArguments
 from toolcast._schema.casting.passes.boxes import Box, box
 from toolcast._schema.casting.passes.outlines import Outline
 from toolcast._schema.casting.passes.scalars import Labels, or_null
 from toolcast._schema.casting.piece import UNCHANGED, Conversion, Piece, holding, unused
 from toolcast._schema.keywords import Node
 from toolcast._schema.problems import Path
-from toolcast._schema.values import kind_of
+from toolcast._schema.values import identity, kind_of
 
 if TYPE_CHECKING:
     from toolcast._schema.casting.builder import Builder
@@ -63,11 +65,16 @@ def _told_apart(builder: Builder, options: list[Option]) -> list[Option]:
     keys = {key for option in options if option.outline for key in option.outline.keys}
     apart = list(options)
     converted = [i for i, option in enumerate(options) if option.wire_kind != option.kind or _is_labelled(option)]
+    claimed = Counter(claim for option in options for claim in _claims(option)) if converted else Counter()
+    boxes: Counter[str] = Counter()
     # A box is an object, so whether a tuple needs one is known last.
     for index in sorted(converted, key=lambda i: options[i].wire_kind == "object"):
         option = options[index]
-        if any(other is not option and _confusable(option, other) for other in apart):
-            key = unused("choice" if _is_labelled(option) and option.kind != "null" else _BOX_KEYS[option.kind], keys)
+        if _confusable(option, claimed):
+            claimed.subtract(_claims(option))
+            stem = "choice" if _is_labelled(option) and option.kind != "null" else _BOX_KEYS[option.kind]
+            boxes[stem] += 1
+            key = unused(stem, keys, boxes[stem])
             keys.add(key)
             apart[index] = replace(option, piece=box(option.piece, key, builder.dialect), wire_kind="box", outline=None)
     return apart
@@ -77,11 +84,25 @@ def _is_labelled(option: Option) -> bool:
     return isinstance(option.piece.conversion, Labels)
 
 
-def _confusable(option: Option, other: Option) -> bool:
-    if other.wire_kind != option.wire_kind:
-        return False
-    ours, theirs = option.piece.schema.get("enum"), other.piece.schema.get("enum")
-    return ours is None or theirs is None or not set(ours).isdisjoint(theirs)
+def _claims(option: Option) -> list[tuple[Any, ...]]:
+    """The wire values that it takes: some of its type, and then either all or each that it lists."""
+    kind, listed = option.wire_kind, option.piece.schema.get("enum")
+    own = [(kind, "all")] if listed is None else [(kind, "member", identity(member)) for member in listed]
+    return [(kind, "some"), *own]
+
+
+def _confusable(option: Option, claimed: Counter[tuple[Any, ...]]) -> bool:
+    some, *own = _claims(option)
+    return claimed[some] > 1 and (claimed[option.wire_kind, "all"] > 0 or any(claimed[claim] > 1 for claim in own))
+
+
+def _alike(one: Any, other: Any) -> bool:
+    """Equal, but for null members, which are left out where null is their default."""
+    if type(one) is dict and type(other) is dict:
+        return all(_alike(one.get(key), other.get(key)) for key in one.keys() | other.keys())
+    if type(one) is list and type(other) is list:
+        return len(one) == len(other) and all(map(_alike, one, other))
+    return bool(one == other)
 
 
 @dataclass(frozen=True)
@@ -97,12 +118,22 @@ class Choice:
         for option in candidates:
             if option.takes(value) and (option.outline is None or option.outline.can_hold(value)):
                 wire = option.piece.conversion.encode(value)
-                if self._way_back(wire) is option.piece.conversion and self.admits(option.piece.schema, wire):
+                if self._carries(option, value, wire):
                     return wire
         if catch_all and catch_all.takes(value):
             return catch_all.piece.conversion.encode(value)
         converting = [option for option in candidates if option.piece.converts]
         return converting[0].piece.conversion.encode(value) if converting else value
+
+    def _carries(self, option: Option, value: Any, wire: Any) -> bool:
+        """An option may be narrower than the author's branch, and pass on a part that reads as something else."""
+        conversion = option.piece.conversion
+        if self._way_back(wire) is not conversion or not self.admits(option.piece.schema, wire):
+            return False
+        try:
+            return conversion is UNCHANGED or _alike(conversion.decode(wire), value)
+        except InvalidArguments:
+            return False
 
     def decode(self, wire: Any) -> Any:
         return self._way_back(wire).decode(wire)

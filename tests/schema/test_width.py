@@ -1,0 +1,82 @@
+"""The work of a cast stays in proportion to a schema's width. Calls are counted, never time."""
+
+import json
+import sys
+
+import pytest
+
+from schema.test_growth import an_object, cast_and_carry, to
+from toolcast import cast_schema
+
+
+def constants(count, **said):
+    return {"oneOf": [{"const": number, **said} for number in range(count)]}
+
+
+def tagged(count):
+    forms = ({"tag": {"const": f"t{n}"}, f"f{n}": {"type": "integer"}} for n in range(count))
+    return {"oneOf": [an_object(form, required=["tag"]) for form in forms]}
+
+
+def parts(count):
+    return {"allOf": [an_object({f"f{n}": {"type": "integer"}}) for n in range(count)]}
+
+
+def used(count, definition, use=lambda reference: reference):
+    properties = {f"p{n}": use(to(0)) | {"description": f"Use {n}."} for n in range(count)}
+    return an_object(properties) | {"$defs": {"D0": definition}}
+
+
+def or_null(reference):
+    return {"oneOf": [reference, {"type": "null"}], "default": None}
+
+
+# Each makes a schema of some width, and has a value for it.
+WIDE = {
+    "uses of constants": (lambda n: used(n, constants(n)), {"p1": 3}),
+    "optional uses of constants": (lambda n: used(n, constants(n), or_null), {"p1": 3}),
+    "uses of a union": (lambda n: used(n, tagged(n)), {"p1": {"tag": "t2", "f2": 1}}),
+    "uses of an allOf": (lambda n: used(n, parts(n)), {"p1": {"f2": 1}}),
+    "optional uses of an object": (
+        lambda n: used(n, an_object({f"f{m}": {"enum": [m]} for m in range(n)}), or_null),
+        {"p1": {"f2": 2}},
+    ),
+    "constants": (lambda n: an_object({"a": constants(4 * n)}), {"a": 3}),
+    "described constants": (lambda n: an_object({"a": constants(4 * n, description="One.")}), {"a": 3}),
+    "a root union": (tagged, {"tag": "t2", "f2": 1}),
+    "an allOf": (lambda n: an_object({"a": parts(2 * n)}), {"a": {"f2": 1}}),
+}
+
+
+def calls_made(function, *arguments):
+    count = 0
+
+    def counter(frame, event, argument):
+        nonlocal count
+        count += event == "call"
+
+    previous = sys.getprofile()
+    sys.setprofile(counter)
+    try:
+        function(*arguments)
+    finally:
+        sys.setprofile(previous)
+    return count
+
+
+@pytest.mark.parametrize("dialect", ["openai-strict", "portable"])
+@pytest.mark.parametrize("shape", WIDE)
+def test_three_times_the_width_is_about_three_times_the_work(dialect, shape):
+    make, value = WIDE[shape]
+    cast_and_carry(make(20), dialect, value)
+    # Up to 200 alternatives are compared in pairs.
+    narrow, wide = (calls_made(cast_schema, make(width), dialect) for width in (210, 630))
+    assert wide < 4 * narrow
+
+
+@pytest.mark.parametrize("dialect", ["openai-strict", "anthropic-strict"])
+def test_a_large_choice_is_written_once_for_all_its_uses(dialect):
+    colours = {"oneOf": [{"const": f"colour-{number}"} for number in range(100)]}
+    cast = cast_and_carry(used(30, colours, or_null), dialect, {"p1": "colour-99"})
+    assert json.dumps(cast.schema).count("colour-99") == 1
+    assert cast.schema["properties"]["p29"]["description"] == "Use 29."
