@@ -375,3 +375,21 @@ def test_a_root_with_no_room_for_text_offers_the_properties_of_an_ignored_condit
     cast = cast_schema(offering(a=STRING) | draft | {"then": offering(size=INTEGER)}, "ollama")
     assert list(cast.schema["properties"]) == ["a", "size"]
     assert validator(cast.schema).is_valid({"size": "not enforced"})
+
+
+@pytest.mark.parametrize("dialect", ["anthropic", "gemini", "xai"])
+def test_a_root_that_says_object_beside_a_reference_is_not_wrapped(dialect):
+    settings = {"anyOf": [STRING | {"description": "A file name."}, offering(size=INTEGER)]}
+    schema = {"$schema": "http://json-schema.org/draft-07/schema#", "type": "object", "$ref": "#/definitions/Settings"}
+    cast = cast_schema(schema | {"definitions": {"Settings": settings}}, dialect)
+    assert cast.encode({"size": 1}) == cast.decode({"size": 1}) == {"size": 1}
+    assert "A file name." in cast.schema["description"]
+
+
+def test_a_required_name_that_is_not_declared_need_not_be_legal():
+    check(
+        "anthropic",
+        before={"type": "object", "allOf": [offering(a=STRING), {"required": ["@type"]}]},
+        after=offering(a=STRING) | {"required": ["@type"]},
+        value={"@type": "Book"},
+    )

@@ -73,7 +73,7 @@ class Builder:
             raise TooBig
         if (kept := self._as_it_stands(place)) is not None:
             return Piece(kept, size=1 if HOLDERS.isdisjoint(kept) else sum(1 for _ in descendants(kept)))
-        if wide := self.shapes.wide(place):
+        if self.schema.targets and (wide := self.shapes.wide(place)):
             key = ("wide", id(wide), but_null, where.laps, where.presence_matters, self._reach.depth and where.depth)
             build = partial(self._alternatives, place, wide, where, but_null)
             if piece := self.shared(key, build, name=self._name_of_choice(place, wide)):

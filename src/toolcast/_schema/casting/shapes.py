@@ -83,14 +83,14 @@ class Shapes:
     def of(self, place: Place) -> Alternatives:
         key = place.key
         if key not in self._places:
-            wide = self.wide(place)
+            wide = self.wide(place) if self.schema.targets else None
             found = wide._replace(said=(*_nodes_of(place), *wide.said)) if wide else self._alternatives(place)
             self._places[key] = (found, place)
         return self._places[key][0]
 
     def wide(self, place: Place) -> Alternatives | None:
         """For a place that only refers to a large union, enum or `allOf`: what all that do so alike have in common."""
-        if not self.schema.targets or place.hints or len(place.musts) != 1:
+        if place.hints or len(place.musts) != 1:
             return None
         node = place.musts[0]
         if isinstance(node, bool) or not OF_THE_VALUE.isdisjoint(node):

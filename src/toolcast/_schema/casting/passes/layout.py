@@ -47,11 +47,15 @@ def lay_out(builder: Builder, shape: Shape, *, is_root: bool) -> Layout:
         names += [*node.get("properties", ()), *node.get("required", ()), *node.get("dependentSchemas", ())]
         for name, needed in node.get("dependentRequired", {}).items():
             names += [name, *needed]
+    if (rule := builder.dialect.property_name) and builder.dialect.has_maps:
+        # A name that is only mentioned can stay undeclared here, and so need not be changed.
+        declared = {name for node in (*shape.nodes, *hinted) for name in node.get("properties", ())}
+        names = [name for name in names if name in declared or re.fullmatch(rule, name)]
     members = {}
     musts_of, hints_of = _by_member(shape.nodes, names), _by_member(hinted, names) if hinted else {}
     for name, musts in musts_of.items():
         if name in required or False not in musts:
-            members[name] = Place(musts, hints_of.get(name, ()))
+            members[name] = Place(musts, hints_of[name] if hinted else ())
     others = _others(builder, shape, hinted)
     closed = others is not None and False in others.musts
     free_form = not lists_properties and (bool(members) or not (is_root and _means_no_arguments(builder, shape)))

@@ -84,6 +84,8 @@ def _with_members(
         if dialect.all_required or (needed and absence == "absent"):
             required.append(wire_name)
         conversion.add(Member(name, wire_name, piece.conversion, absence))
+    if dialect.has_maps:
+        required += sorted(layout.required - layout.members.keys())
     schema = object_schema(properties, required, dialect)
     told = _other_keys(builder, shape, layout, where, schema, conversion, parts, is_root)
     narrowed = dialect.objects == "closed" and not (layout.closed or layout.others or builder.exact)

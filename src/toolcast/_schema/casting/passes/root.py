@@ -18,10 +18,14 @@ def root(builder: Builder) -> tuple[Piece, str]:
     """The root's piece, and the text for which the dialect has no place in it."""
     place = Place((builder.schema.root,))
     found = builder.shapes.of(place)
-    if not found.shapes or any(shape.kind not in ("object", None) for shape in found.shapes):
+    objects = [shape for shape in found.shapes if shape.kind in ("object", None)]
+    # An old draft ignores a `type` beside `$ref`, but it still says that the arguments are an object.
+    written = builder.schema.written
+    says_object = isinstance(written, dict) and written.get("type") == "object"
+    if not objects or (len(objects) < len(found.shapes) and not says_object):
         builder.teller.note(place.musts, "wrapped in {value}", "the root must be an object")
         return box(builder.place(place, Where(depth=1)), "value", builder.dialect), ""
-    shapes = [form for shape in found.shapes for form in _as_objects(shape)]
+    shapes = [form for shape in objects for form in _as_objects(shape)]
     shape = shapes[0] if len(shapes) == 1 else builder.merged(shapes, is_root=True)
     piece = an_object(builder, shape, Where(), is_root=True)
     told = ["Must fit exactly one of the forms"] if found.exclusive and len(shapes) > 1 else []
