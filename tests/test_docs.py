@@ -60,8 +60,22 @@ def test_a_failing_snippet_is_reported_at_its_line(tmp_path):
     assert (done.returncode, 'page.md", line 6' in done.stderr, "AssertionError" in done.stderr) == (1, True, True)
 
 
+def leads_somewhere(page, link):
+    path, _, anchor = link.partition("#")
+    target = page.parent / path if path else page
+    if not (anchor and target.exists()):
+        return target.exists()
+    headings = re.findall(r"(?m)^#+ (.*)", re.sub(r"(?s)```.*?```", "", target.read_text(encoding="utf-8")))
+    return anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_to_files(page):
+def test_links_lead_to_files_and_headings(page):
     prose = re.sub(r"(?s)```.*?```|`[^`\n]*`", "", page.read_text(encoding="utf-8"))
-    targets = re.findall(r"\]\((?!\w+:)([^)#]+)", prose)
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    links = re.findall(r"\]\((?!\w+:)([^)]+)", prose)
+    assert [link for link in links if not leads_somewhere(page, link)] == []
+
+
+@pytest.mark.parametrize("link", ["#nowhere", "docs/tools.md#nowhere", "docs/nowhere.md#limits", "docs/nowhere.md"])
+def test_a_dead_link_is_noticed(link):
+    assert not leads_somewhere(ROOT / "README.md", link)
