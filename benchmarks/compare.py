@@ -11,13 +11,6 @@ from typing import NamedTuple
 from benchmarks.loopback import model_url
 
 LIBRARIES = ("toolcast", "floor", "pydantic_ai", "openai_agents", "langchain", "toolregistry", "google_adk")
-NO_OUTBOUND_CALLS = {
-    "OPENAI_AGENTS_DISABLE_TRACING": "1",
-    "PYDANTIC_AI_NO_VERSION_CHECK": "1",
-    "LANGSMITH_TRACING": "false",
-    "NO_GCE_CHECK": "true",
-    "AWS_EC2_METADATA_DISABLED": "true",
-}
 
 
 class Work(NamedTuple):
@@ -39,7 +32,7 @@ WORKS = {
 
 def measure(work, library, url, corpus):
     command = [sys.executable, "-W", "ignore", "-m", "benchmarks.works", work, library, url, corpus]
-    environment = os.environ | NO_OUTBOUND_CALLS | {"PYTHONDONTWRITEBYTECODE": ""}  # As installed, with bytecode.
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}  # As installed, with bytecode.
     return float(subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True).stdout)
 
 

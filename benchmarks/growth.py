@@ -14,7 +14,7 @@ from toolcast import Gateway, Message, Model, ToolCall, ToolResult, Toolset, cre
 def tools_in_a_set(size, gateway, url):
     """Define them, cast them, and make a run."""
     functions = [ship, *searches(range(size - 1))]
-    model = Model("llamacpp:model", base_url=url)  # OpenAI itself takes at most 128.
+    model = Model("llamacpp:model", base_url=f"{url}/{size}")  # OpenAI itself takes at most 128.
 
     async def work():
         assert (await gateway.run(model=model, messages="Go.", tools=Toolset(functions))).text == SHIPPED
@@ -47,7 +47,7 @@ def messages_in_a_history(size, gateway, url):
             ToolResult(f"c{n}", "save", "saved"),
             Message("assistant", "Saved."),
         ]
-    model = Model("openai-chat:model", base_url=url, api_key="none")
+    model = Model("openai-chat:model", base_url=f"{url}/{len(tools)}", api_key="none")
 
     async def work():
         assert (await gateway.run(model=model, messages=[*history, "Go."], tools=tools)).text == SHIPPED

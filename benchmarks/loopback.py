@@ -20,7 +20,7 @@ def long_text(size):
 
 @contextmanager
 def model_url():
-    """A streamed request to `URL/SIZE` gets a call with that many bytes of text."""
+    """At `URL/SIZE`, a stream has a call with that many bytes of text, and a plain request needs that many tools."""
     with subprocess.Popen([sys.executable, "-m", __name__], stdout=subprocess.PIPE, text=True) as server:
         try:
             yield f"http://127.0.0.1:{int(server.stdout.readline())}"
@@ -61,7 +61,11 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["content-length"])))
-        body = _stream(int(self.path.split("/")[1])) if request.get("stream") else _reply(request)
+        size = int(self.path.split("/")[1])
+        if not request.get("stream") and len(request["tools"]) != size:
+            self.send_error(400, f"{len(request['tools'])} tools were declared, not {size}")
+            return
+        body = _stream(size) if request.get("stream") else _reply(request)
         self.send_response(200)
         self.send_header("content-type", "text/event-stream" if request.get("stream") else "application/json")
         self.send_header("content-length", len(body))

@@ -38,6 +38,7 @@ def one_call():
     def whole():
         next(tools.call("ship", SHIP_ARGUMENTS).__await__(), None)  # It never waits, so it needs no event loop.
 
+    assert tools.call_sync("ship", SHIP_ARGUMENTS).text == SHIPPED
     stages = {
         "  a record of the call, with a random id": lambda: ToolCall(new_call_id(), "ship", SHIP_ARGUMENTS),
         "  parsing, and the limits": lambda: read_arguments(SHIP_ARGUMENTS),

@@ -6,6 +6,7 @@ import resource
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 
@@ -59,11 +60,15 @@ def define_different(library, url, corpus):
 
 
 def call(library, url, corpus):
+    answer = None
+    with suppress(Exception):  # A refusal is an error result in some libraries, and an exception in others.
+        answer = asyncio.run(library.caller(ship)(SHIP_ARGUMENTS.replace("150", '"north"')))
+    assert answer != SHIPPED, "the arguments are not validated"
     return _repeated(library.caller(ship), (SHIP_ARGUMENTS,), SHIPPED, rounds=15, each=500)
 
 
 def run(library, url, corpus):
-    return _repeated(library.runner([ship, *searches(range(99))], url), (), SHIPPED, rounds=8, each=10)
+    return _repeated(library.runner([ship, *searches(range(99))], f"{url}/100"), (), SHIPPED, rounds=8, each=10)
 
 
 def stream(library, url, corpus):

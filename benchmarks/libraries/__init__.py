@@ -8,3 +8,14 @@
 
 Each imports inside its functions, so that a new process loads only what a user would load for that work.
 """
+
+import os
+
+# No peer may report home. This runs before any of them is imported.
+os.environ.update(
+    OPENAI_AGENTS_DISABLE_TRACING="1",
+    PYDANTIC_AI_NO_VERSION_CHECK="1",
+    NO_GCE_CHECK="true",
+    AWS_EC2_METADATA_DISABLED="true",
+    **{f"{maker}_TRACING{version}": "false" for maker in ("LANGSMITH", "LANGCHAIN") for version in ("", "_V2")},
+)
