@@ -1,4 +1,5 @@
 import os
+import signal
 
 from hypothesis import settings
 
@@ -17,6 +18,11 @@ for name in list(os.environ):
     ) or (name.startswith("AWS_") and name != "AWS_EC2_METADATA_DISABLED"):
         del os.environ[name]
 os.environ.update(AWS_CONFIG_FILE=os.devnull, AWS_SHARED_CREDENTIALS_FILE=os.devnull)
+
+# A background job, or nohup, ignores these, and so would the processes that tests start and then signal.
+for number in (signal.SIGINT, getattr(signal, "SIGHUP", signal.SIGINT)):
+    if signal.getsignal(number) == signal.SIG_IGN:
+        signal.signal(number, lambda *_: None)  # A handler, unlike ignoring, is not passed on to a new program.
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")

@@ -2,6 +2,7 @@
 
 import asyncio
 import importlib
+import os
 
 import pytest
 from support.asking import ask, error_of, request_of
@@ -17,7 +18,8 @@ SDKS = {
     "anthropic": ("anthropic", lambda sdk: sdk.Anthropic().messages.create(max_tokens=1, **HI)),
     "gemini": ("google.genai", lambda sdk: generate(sdk.Client(http_options={"api_version": "v1beta"}))),
     "vertex": ("google.genai", lambda sdk: generate(sdk.Client(vertexai=True))),
-    "cohere": ("cohere", lambda sdk: sdk.ClientV2().chat(**HI)),
+    # It reads the variable when it is imported, which another test may have done already.
+    "cohere": ("cohere", lambda sdk: sdk.ClientV2(base_url=os.environ["CO_API_URL"]).chat(**HI)),
     "ollama": ("ollama", lambda sdk: sdk.Client().chat(**HI)),
 }
 
