@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Self, Unpack
 
-from toolcast._errors import DefinitionError, InvalidArguments, ToolError
+from toolcast._errors import InvalidArguments, ToolError
 from toolcast._messages.declaration import FunctionDeclaration
 from toolcast._messages.message import ToolCall
 from toolcast._messages.result import ToolResult
@@ -32,9 +32,6 @@ _CALL = {
 
 
 def search_tool(catalogue: Toolset, limit: int, ranker: Ranker | None) -> Tool[..., Any]:
-    if limit < 1:  # Now, or else each search by the model would fail.
-        raise DefinitionError(f"limit must be 1 or more, not {limit}")
-
     def search(arguments: dict[str, Any]) -> Any:
         found = catalogue.search(arguments["query"], limit=limit, ranker=ranker)
         return [tool.get_declaration().to_dict() for tool in found] or "No tool matches. Try other words."

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any
 
 from toolcast._errors import ToolError
@@ -14,10 +15,10 @@ class NotSent(ToolError):
     """The call did not leave this process. That says nothing of an earlier process with the same call."""
 
 
-class Recalls:
+class Recalls(ABC):
+    @abstractmethod
     def _for_recall(self, arguments: Any, sent_at: int) -> Tool[..., Any] | None:
         """A tool that gives the first outcome of the call, and never runs it twice. `sent_at` is Unix time, or 0."""
-        raise NotImplementedError
 
 
 def for_recall(tool: Tool[..., Any] | None, arguments: Any, sent_at: int = 0) -> Tool[..., Any] | None:

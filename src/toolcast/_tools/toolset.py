@@ -88,8 +88,7 @@ class Toolset:
 
     def search(self, query: str, limit: int = 5, *, ranker: Ranker | None = None) -> list[Tool[..., Any]]:
         """The tools that best match a query, by the words of their names, descriptions and parameters."""
-        if limit < 1:
-            raise DefinitionError(f"limit must be 1 or more, not {limit}")
+        _check_limit(limit)
         if ranker is not None:
             return list(islice(ranker(query, self._tools), limit))
         found = self._index.search(query, limit)
@@ -113,6 +112,7 @@ class Toolset:
             raise DefinitionError(
                 f"always= names {unknown[0]!r}, which is not here. {suggest(unknown[0], self._by_name)}"
             )
+        _check_limit(limit)  # Now, or else each search by the model would fail.
         return Toolset([*(self[str(name)] for name in names), search_tool(self, limit, ranker), CallingTool(self)])
 
     def cast(self, target: str, *, strict: bool | Literal["auto"] = False, dialect: str | None = None) -> ToolsetCast:
@@ -163,6 +163,11 @@ def _runner() -> type[Runner]:
     return Runner
 
 
+def _check_limit(limit: int) -> None:
+    if limit < 1:
+        raise DefinitionError(f"limit must be 1 or more, not {limit}")
+
+
 def _name_of(item: Any) -> Any:
     return item.name if isinstance(item, Tool) else getattr(item, "__name__", item)
 
@@ -176,9 +181,8 @@ def read_cast_options(strict: object, dialect: str | None) -> tuple[bool | Liter
 def _tools_of(items: Any) -> Iterator[Tool[..., Any]]:
     single = isinstance(items, FunctionDeclaration | Mapping | str) or not isinstance(items, Iterable)
     items = [items] if single else list(items)
-    if items and all(
-        isinstance(item, Mapping) for item in items
-    ):  # Together, a provider's built-in ones can be skipped.
+    # Dicts are read together, so that a provider's built-in tools among them can be skipped.
+    if items and all(isinstance(item, Mapping) for item in items):
         from toolcast._tools.importing import read_tools
 
         yield from read_tools(items[0] if len(items) == 1 else items)

@@ -11,6 +11,7 @@ from typing import Any
 from toolcast._gateway.access.secrets import Secrets
 from toolcast._messages.image import Image
 from toolcast._messages.result import ToolResult, render
+from toolcast._schema.values import compact
 
 replies: ContextVar[list[tuple[ToolResult, dict[str, Any]]] | None] = ContextVar("toolcast_replies", default=None)
 """A relay collects the replies here, since a `ToolResult` has no place for audio or resources."""
@@ -22,7 +23,7 @@ def read_result(reply: dict[str, Any], secrets: Secrets) -> ToolResult:
     blocks, structured = reply.get("content") or [], reply.get("structuredContent")
     parts = [_read_block(block) for block in (blocks if isinstance(blocks, list) else [blocks])]
     if structured is not None and not _is_said(structured, [part for part in parts if isinstance(part, str)]):
-        parts.append(json.dumps(structured, ensure_ascii=False, separators=(",", ":")))
+        parts.append(compact(structured))
     failed = bool(reply.get("isError"))
     if failed:
         parts = [secrets.struck_from(part) if isinstance(part, str) else part for part in parts]

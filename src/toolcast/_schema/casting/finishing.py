@@ -13,7 +13,6 @@ from toolcast._schema.keywords import (
     HOLDERS,
     Node,
     Subschema,
-    children,
     descendants,
     everything,
     subschemas,
@@ -69,7 +68,7 @@ def hoist_deep_objects(root: Node, container: str, most_levels: int) -> None:
             node.clear()
             node["$ref"] = f"#/{container}/{name}"
             node, levels = definitions[name], 1
-        pending += [(child, levels) for _, child in children(node) if isinstance(child, dict)]
+        pending += [(child, levels) for child in subschemas(node) if isinstance(child, dict)]
 
 
 def spill_enums(root: Node, dialect: Dialect, teller: Teller) -> None:
