@@ -179,6 +179,12 @@ def test_with_no_terminal_a_call_is_denied_whatever_is_piped_in(desk):
     assert "no terminal" in desk.stderr
 
 
+def test_an_empty_file_such_as_mktemp_makes_takes_the_run(desk):
+    desk.serve(DONE)
+    desk.file.touch()
+    assert (desk.run("Go", "--save", "run.json"), desk.saved.text) == ((0, "Done\n"), "Done")
+
+
 def test_a_finished_run_takes_a_new_prompt_into_another_file(desk):
     desk.serve(DONE)
     (desk.folder / "old.json").write_text(FINISHED)
@@ -192,7 +198,10 @@ def test_a_finished_run_takes_a_new_prompt_into_another_file(desk):
     ("text", "arguments", "words"),
     [
         (SAMPLE, ["Go", "--save", "run.json"], "holds an unfinished run"),
-        (SAMPLE.replace('"version": 1', '"version": 2'), ["Go", "--save", "run.json"], "upgrade toolcast"),
+        (SAMPLE.replace('"version": 1', '"version": 2'), ["Go", "--save", "run.json"], "no run that this"),
+        ('{"name": "notes"}', ["Go", "--save", "run.json"], "give --save another file"),
+        (TOOLS, ["Go", "--save", "run.json"], "give --save another file"),
+        (SAMPLE, ["Go", "--save", "x" * 300], "cannot be written"),
         (SAMPLE, ["Go", "--resume", "run.json"], "has open calls"),
         (SAMPLE[:900], ["--resume", "run.json"], "run.json: the stored run is not whole JSON"),
         (SAMPLE, ["--resume", "missing.json"], "missing.json cannot be read"),

@@ -13,7 +13,7 @@ from typing import Any
 import click
 
 from toolcast._cli.approving import decide
-from toolcast._cli.run_file import open_run, protect_unfinished, save_run
+from toolcast._cli.run_file import check_replaceable, open_run, save_run
 from toolcast._cli.servers import end_cleanly_when_terminated, show_log
 from toolcast._cli.terminal import complain, one_line, print_json, print_text, report, stdout_to_stderr
 from toolcast._errors import DefinitionError
@@ -70,7 +70,7 @@ def run(
     # The tools come before the saved run, since their file may raise toolcast.limits.
     with stdout_to_stderr(), OpenSources([tools]) as source, Gateway() as gateway:
         if save and not (resume and os.path.realpath(save) == os.path.realpath(resume)):
-            protect_unfinished(save)
+            check_replaceable(save)
         if resume:
             outcome = _reopened(resume, prompt, model, system)
         else:

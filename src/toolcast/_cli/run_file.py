@@ -4,18 +4,16 @@ from __future__ import annotations
 
 import os
 import tempfile
-from contextlib import suppress
 from pathlib import Path
 
 from toolcast._errors import DefinitionError
 from toolcast._limits import limits
 from toolcast._messages.run import Run
-from toolcast._messages.storing import FORMAT
 
 
 def save_run(path: Path, run: Run) -> None:
-    path = path.resolve()
-    if path.exists() and not path.is_file():
+    path = Path(os.path.realpath(path))
+    if os.path.lexists(path) and not os.path.isfile(path):
         raise DefinitionError(f"{path} is not a regular file; give --save a file's path")
     try:
         # Only its owner can read it, since it holds the conversation.
@@ -38,22 +36,18 @@ def save_run(path: Path, run: Run) -> None:
         raise DefinitionError(f"{path} cannot be written: {error.strerror}; check --save") from None
 
 
-def protect_unfinished(path: Path) -> None:
+def check_replaceable(path: Path) -> None:
     """Giving the same command again after a crash would repeat the calls, and erase the only record of them."""
-    try:
-        earlier = open_run(path) if path.is_file() else None
-    except DefinitionError as error:
-        if _begins_like_a_run(path):  # Damaged, too large or from a later release, and still the only record.
-            raise DefinitionError(f"{error}; or delete it to start again") from None
+    if not os.path.isfile(path) or not path.stat().st_size:
         return
-    if earlier and earlier.steps and earlier.stop_reason != "done":
+    try:
+        earlier = open_run(path)
+    except DefinitionError:
+        raise DefinitionError(
+            f"{path} exists, and is no run that this release can open; give --save another file, or delete it"
+        ) from None
+    if earlier.steps and earlier.stop_reason != "done":
         raise DefinitionError(f"{path} holds an unfinished run; go on with --resume, or delete it to start again")
-
-
-def _begins_like_a_run(path: Path) -> bool:
-    with suppress(OSError), path.open("rb") as file:
-        return f'"{FORMAT}"'.encode() in file.read(100)
-    return False
 
 
 def open_run(path: Path) -> Run:
