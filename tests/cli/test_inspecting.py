@@ -96,6 +96,23 @@ def test_call_prints_what_the_model_would_get(toolcast, source):
     assert (done.returncode, done.stdout) == (0, "\\x1b[31m: 3\n")
 
 
+def test_call_does_without_a_server_that_is_down_and_diff_does_not(toolcast, tmp_path):
+    up = {"command": sys.executable, "args": ["-m", "toolcast", "serve", "mine.py"]}
+    (tmp_path / "both.json").write_text(json.dumps({"mcpServers": {"up": up, "down": {"command": "./absent"}}}))
+    done = toolcast("call", "both.json", "up_tally", '{"counts": {"a": 2}}')
+    assert (done.returncode, done.stdout, '"down"' in done.stderr) == (0, "sum: 2\n", True)
+    assert toolcast("diff", "both.json", "mine.py").returncode == 2
+
+
+@pytest.mark.parametrize(
+    "command", [["cast", "--provider", "openai"], ["call", "a"], ["diff", "mine.py"]], ids=lambda command: command[0]
+)
+def test_an_operation_that_is_skipped_is_told_of_once_and_as_text(toolcast, tmp_path, command):
+    paths = {"/a": {"get": {}}, "/b\x1b[2J": {"get": {"parameters": [{"$ref": "#/absent"}]}}}
+    (tmp_path / "api.json").write_text(json.dumps({"openapi": "3.1.0", "paths": paths}))
+    assert toolcast(command[0], "api.json", *command[1:]).stderr.count("warning: api.json at GET /b\\x1b[2J") == 1
+
+
 def test_call_reads_stdin(toolcast):
     assert toolcast("call", "mine.py", "tally", "-", stdin=b'\xef\xbb\xbf{"counts": {}}\r\n').stdout == "sum: 0\n"
     assert toolcast("call", "mine.py", "tally", "-", stdin="{}".encode("utf-16")).returncode == 2

@@ -49,6 +49,13 @@ def test_the_answer_goes_to_stdout_and_all_else_to_stderr(toolcast):
     assert b"disk full" not in server.asked[-1].content
 
 
+def test_a_tool_that_is_left_out_is_told_of(toolcast, tmp_path):
+    (tmp_path / "some.json").write_text('[{"name": "now"}, {"type": "web_search"}]')
+    with Server(chat_reply("Noon.")) as server:
+        done = toolcast("some.json", "When?", *at(server))
+    assert (done.stdout, done.stderr.startswith('warning: some.json at [1]: "web_search"')) == ("Noon.\n", True)
+
+
 def test_json_output(toolcast):
     with Server(ADD, chat_reply("It is 3.")) as server:
         summary = json.loads(toolcast("mine:add", "Add", "--json", *at(server)).stdout)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import base64
-import logging
 import sys
 from dataclasses import replace
 from typing import Any
@@ -12,7 +11,8 @@ import click
 
 from toolcast._blocking import wait_for
 from toolcast._cli.approving import decide
-from toolcast._cli.sources import SOURCE_EPILOG, callable_tools
+from toolcast._cli.asides import hidden_cause
+from toolcast._cli.sources import SOURCE_EPILOG, opened
 from toolcast._cli.terminal import one_line, print_json, print_text, report
 from toolcast._errors import DefinitionError
 from toolcast._limits import limits
@@ -34,9 +34,9 @@ def call(source: str, name: str, arguments: str, approve: bool, as_json: bool) -
     """
     from toolcast._tools.running import Runner
 
-    logging.getLogger("toolcast").addHandler(logging.NullHandler())  # A failure is shown with its result.
     asked = ToolCall(new_call_id(), name, _from_stdin() if arguments == "-" else arguments)
-    with callable_tools(source) as tools:
+    with opened(source) as sources:
+        tools = sources.tools
         result = wait_for(Runner(tools, None, None).answer(asked))
         if result is None:
             if tools[name]._handler is None:
@@ -48,8 +48,8 @@ def call(source: str, name: str, arguments: str, approve: bool, as_json: bool) -
     print_json(_as_dict(result)) if as_json else print_text(result.text)
     for image in () if as_json else result.images:
         report("image:", f"{image.media_type}, {len(image.data):,} bytes; --json prints it", "cyan")
-    if result.exception is not None and str(result.exception) not in result.text:
-        report("hidden from the model:", one_line(str(result.exception), 2000), "yellow")
+    if cause := hidden_cause(result):
+        report("hidden from the model:", one_line(cause, 2000), "yellow")
     if result.is_error:
         raise SystemExit(1)
 

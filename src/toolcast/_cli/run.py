@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import os
 from collections.abc import Iterator
 from dataclasses import asdict
@@ -13,13 +12,14 @@ from typing import Any
 import click
 
 from toolcast._cli.approving import decide
+from toolcast._cli.asides import hidden_cause
 from toolcast._cli.run_file import check_replaceable, open_run, save_run
-from toolcast._cli.servers import end_cleanly_when_terminated, show_log
-from toolcast._cli.terminal import complain, one_line, print_json, print_text, report, stdout_to_stderr
+from toolcast._cli.sources import opened
+from toolcast._cli.terminal import complain, one_line, print_json, print_text, report
 from toolcast._errors import DefinitionError
 from toolcast._gateway.gateway import Gateway
 from toolcast._gateway.model import Model
-from toolcast._loading.opening import SOURCE_HELP, OpenSources
+from toolcast._loading.opening import SOURCE_HELP
 from toolcast._messages.history import read_history, unanswered
 from toolcast._messages.message import Message, ToolCall
 from toolcast._messages.result import ToolResult
@@ -64,11 +64,8 @@ def run(
     """
     if not prompt.strip() and not resume:
         raise click.BadParameter("it is empty; write what to ask", param_hint="PROMPT")
-    logging.getLogger("toolcast").addHandler(logging.NullHandler())  # Failures are shown with their results.
-    show_log("toolcast.mcp", logging.WARNING)
-    end_cleanly_when_terminated()
     # The tools come before the saved run, since their file may raise toolcast.limits.
-    with stdout_to_stderr(), OpenSources([tools]) as source, Gateway() as gateway:
+    with opened(tools) as source, Gateway() as gateway:
         if save and not (resume and os.path.realpath(save) == os.path.realpath(resume)):
             check_replaceable(save)
         if resume:
@@ -142,8 +139,7 @@ def _show(entry: ToolCall | ToolResult) -> None:
         arguments = entry.arguments if isinstance(entry.arguments, str) else compact(entry.arguments)
         report("call  ", one_line(f"{entry.name} {arguments}"), "cyan")
     else:
-        hidden = entry.exception is not None and str(entry.exception) not in entry.text
-        text = f"{entry.text} ({entry.exception})" if hidden else entry.text
+        text = f"{entry.text} ({cause})" if (cause := hidden_cause(entry)) else entry.text
         report("result", one_line(f"{entry.name} {text}"), "red" if entry.is_error else "green")
 
 
