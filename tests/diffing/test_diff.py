@@ -123,6 +123,12 @@ COMPATIBLE = {
         'a: now takes {"type": "string", "f',
     ),
     "a format on a new member": (having(a=TEXT), having(a=TEXT, b=DATE), "b: is new"),
+    "a format that stays": (
+        having(a={"prefixItems": [DATE, WHOLE]}),
+        having(a={"prefixItems": [DATE, NUMBER]}),
+        "a: prefixItems changed",
+    ),
+    "a format that the members fit": (having(a={"enum": ["2024-01-15"]}), having(a=DATE), "a: takes other values"),
     "untagged branch": (either(WHOLE), either(NUMBER), "by.card: type was"),
     "closed": (having(a=TEXT), having(a=TEXT) | SHUT, "the parameters changed"),
     "undeclared": (having(a=TEXT, b=TEXT), having(a=TEXT), "b: is no longer declared"),
@@ -165,7 +171,17 @@ def test_what_cannot_be_proved_is_undecided():
 
 
 @pytest.mark.parametrize(
-    ("old", "new"), [(str, date), (str | None, UUID | None), (list[datetime], list[date]), (str, date | datetime)]
+    ("old", "new"),
+    [
+        (str, date),
+        (str | None, UUID | None),
+        (list[datetime], list[date]),
+        (str, date | datetime),
+        (Literal["today"], date),
+        (tuple[str, int], tuple[date, int]),
+        (dict[str, int], dict[UUID, int]),
+        (list[str] | list[int], list[date] | list[int]),
+    ],
 )
 def test_a_narrower_format_does_not_pass_as_compatible(old, new):
     def before(when: old, count: int): ...

@@ -6,14 +6,13 @@ proof. What cannot be taken apart like that goes to the prover whole.
 
 from __future__ import annotations
 
-import re
 from collections import deque
 from typing import Any, Literal, NamedTuple
 
 from toolcast._check.diffing.branches import branches_of, members, successors
 from toolcast._check.diffing.changes import Effect
 from toolcast._check.diffing.closing import closed_names
-from toolcast._check.diffing.proving import Version, covers, is_same_to_old_calls
+from toolcast._check.diffing.proving import Version, covers, formats_may_refuse, is_same_to_old_calls, narrow_format
 from toolcast._schema.keywords import CONSTRAINTS, HOLDERS, KIND_OF_KEYWORD, Node, Subschema, types_of
 from toolcast._schema.problems import quote
 from toolcast._schema.schema import Schema
@@ -24,10 +23,6 @@ _TANGLED = HOLDERS - _PAIRED | {"$ref"}
 _OWN = CONSTRAINTS - _PAIRED - {"required"}
 _EFFECTS: dict[bool | None, Effect] = {True: "compatible", False: "breaking", None: "undecided"}
 _ANYTHING: Node = {}
-# No schema enforces these, but a Python type or the server behind a tool commonly does.
-_NARROW_FORMAT = re.compile(
-    r"date|time|date-time|duration|uuid\d?|ur[il]|email|hostname|ipv.*|regex|base64.*|byte|int32"
-)
 
 
 class Finding(NamedTuple):
@@ -58,6 +53,7 @@ class _Walk:
         self.old, self.new = old, new
         self.is_locating = is_locating
         self.found: list[Finding] = []
+        self.doubted: list[str] = []  # The places of parts that are compatible, but for a format somewhere in them.
         self.pending: deque[tuple[Subschema, Subschema, str, bool]] = deque()
         self.is_proved = False  # Below a part that is proved compatible, only harmless changes are looked for.
 
@@ -69,6 +65,12 @@ class _Walk:
             if key not in seen or (old is True and new is False):
                 seen.add(key)
                 self.compare(old, new, place)
+        located = [each.place for each in self.found if (each.effect, each.about) == ("undecided", "format")]
+        self.found += (
+            Finding("undecided", place, "format may now refuse a value that was valid", "format")
+            for place in self.doubted
+            if not any(each.startswith(place) for each in located)
+        )
         return list(dict.fromkeys(self.found))
 
     def report(self, verdict: bool | None, place: str, message: str) -> None:
@@ -98,6 +100,8 @@ class _Walk:
             valid = (member for member in listed if self.old.schema.accepts(old, member))
             if lost := [member for member in valid if not self.new.schema.accepts(new, member)]:
                 self.report(False, place, f"no longer takes {quote(lost, 200)[1:].removesuffix(']')}")
+            elif formats_may_refuse(self.old, old, self.new, new):
+                self.doubted.append(place)
             elif any(_differs(keyword, old, new) for keyword in ("enum", "const")):
                 self.report(True, place, "takes other values as well")
         elif _TANGLED.isdisjoint(old) and _TANGLED.isdisjoint(new):
@@ -118,7 +122,7 @@ class _Walk:
                 verdict = keyword not in new or covers({keyword: new[keyword]}, outline)
                 self.report(verdict, place, _now(keyword, old, new))
         if _differs("format", old, new) and ("type" in old or not self.is_proved):
-            effect = _EFFECTS[None if _NARROW_FORMAT.fullmatch(str(new.get("format"))) else True]
+            effect = _EFFECTS[None if narrow_format(new) else True]
             self.found.append(Finding(effect, place, _now("format", old, new), "format"))
         kinds = types_of(outline) or ("array", "object")
         if "array" in kinds and "items" in new and old.get("maxItems") != 0:
@@ -168,6 +172,8 @@ class _Walk:
             if not breaks and (changed or not verdict):
                 self.report(verdict, place, f"{' and '.join(sorted(changed)) or 'its schema'} changed")
         if verdict:
+            if not self.is_proved and formats_may_refuse(self.old, old, self.new, new):
+                self.doubted.append(place)
             self.is_proved = True
             self.compare_plain(_merged(self.old, old), _merged(self.new, new), place)
 

@@ -2,16 +2,30 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from toolcast._schema.keywords import CONSTRAINTS, HOLD_LIST, HOLD_MAP, HOLD_ONE, Node, Subschema, descendants
+from toolcast._schema.keywords import (
+    CONSTRAINTS,
+    HOLD_LIST,
+    HOLD_MAP,
+    HOLD_ONE,
+    Node,
+    Subschema,
+    descendants,
+    everything,
+)
 from toolcast._schema.schema import Schema
 from toolcast._schema.values import identity
 
 # The prover follows each path through the references, which can take for ever.
 _MOST_NODES_EXPANDED = 20_000
+# No schema enforces these, but a Python type or the server behind a tool commonly does.
+_NARROW_FORMAT = re.compile(
+    r"date|time|date-time|duration|uuid\d?|ur[il]|email|hostname|ipv.*|regex|base64.*|byte|int32"
+)
 
 
 @dataclass(frozen=True)
@@ -35,7 +49,7 @@ class Version:
         listed = dict.fromkeys(sorted(self.closed[id(node)]), True) | node.get("properties", {})
         return node | {"properties": listed, "additionalProperties": False}
 
-    def alone(self, node: Subschema) -> Node:
+    def alone(self, node: Subschema, *, with_formats: bool = False) -> Node:
         """A whole schema with just the node's constraints. Its definitions are numbered as they are met."""
         numbers: dict[str, int] = {}
         references: list[str] = []
@@ -44,6 +58,8 @@ class Version:
             if isinstance(node, bool):
                 return node
             kept = sorted(item for item in self.spelt_out(node).items() if item[0] in CONSTRAINTS)
+            if with_formats and narrow_format(node):
+                kept.append(("format", node["format"]))
             return {keyword: held_by(keyword, held) for keyword, held in kept}
 
         def held_by(keyword: str, held: Any) -> Any:
@@ -62,7 +78,21 @@ class Version:
         return {"allOf": [whole], "$defs": definitions}
 
 
-def is_same_to_old_calls(before: Version, old: Node, after: Version, new: Node) -> bool:
+def narrow_format(node: Node) -> str | None:
+    return node["format"] if _NARROW_FORMAT.fullmatch(str(node.get("format"))) else None
+
+
+def formats_may_refuse(before: Version, old: Node, after: Version, new: Node) -> bool:
+    """Whether a format anywhere in the new part, were it enforced, might refuse a value of the old."""
+    whole = after.alone(new, with_formats=True)
+    return (
+        any("format" in node for node in everything(whole))
+        and not is_same_to_old_calls(before, old, after, new, with_formats=True)
+        and not covers(whole, before.alone(old, with_formats=True))
+    )
+
+
+def is_same_to_old_calls(before: Version, old: Node, after: Version, new: Node, *, with_formats: bool = False) -> bool:
     """Whether two parts differ at most in properties that no old call can have held."""
     seen = set()
     pending: list[tuple[Subschema, Subschema]] = [(old, new)]
@@ -73,6 +103,8 @@ def is_same_to_old_calls(before: Version, old: Node, after: Version, new: Node) 
         elif (id(ours), id(theirs)) not in seen:
             seen.add((id(ours), id(theirs)))
             if ours.keys() & CONSTRAINTS != theirs.keys() & CONSTRAINTS:
+                return False
+            if with_formats and narrow_format(theirs) not in (None, ours.get("format")):
                 return False
             for keyword in ours.keys() & CONSTRAINTS:
                 a, b = ours[keyword], theirs[keyword]
@@ -99,7 +131,7 @@ def covers(new: Subschema, old: Subschema) -> bool | None:
         if max(map(_expanded_size, (new, old))) > _MOST_NODES_EXPANDED:
             return None
         wider, narrower = (
-            canonicalize(schema, draft=Draft202012, validate_formats=False, offline=True) for schema in (new, old)
+            canonicalize(schema, draft=Draft202012, validate_formats=True, offline=True) for schema in (new, old)
         )
         found = wider.covers(narrower)
     except (ValueError, RecursionError):
