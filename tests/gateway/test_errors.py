@@ -10,7 +10,7 @@ from support.asking import add, ask, error_of
 from support.server import Answer, Server
 from support.wires import WIRES, answer, model_at
 
-from toolcast import DefinitionError, Gateway, ProviderError, limits
+from toolcast import DefinitionError, Gateway, ProviderError, Toolset, limits
 
 pytestmark = pytest.mark.usefixtures("waits")
 both_ways = pytest.mark.parametrize("stream", [False, True])
@@ -68,8 +68,12 @@ async def test_an_error_that_says_nothing_is_named_by_its_status(provider, body)
 
 
 async def test_a_servers_message_cannot_steer_a_terminal():
-    with Server(Answer({"error": "No\x1b[2J\x07\ud83d.\nSorry."}, 400)) as server:
-        assert (await error_of(model_at(server, "openai"))).message == "No\\x1b[2J\\x07\\ud83d.\nSorry."
+    body = {"error": "No\x1b[2J\x07\ud83d\u202e\u2066.\r\nSorry."}
+    with Server(Answer(body, 400)) as server:
+        from_gateway = await error_of(model_at(server, "openai"))
+    with pytest.raises(ProviderError) as from_cast:
+        Toolset([add]).cast("openai").calls(body)
+    assert from_gateway.message == from_cast.value.message == "No\\x1b[2J\\x07\\ud83d\\u202e\\u2066.\nSorry."
 
 
 @both_ways

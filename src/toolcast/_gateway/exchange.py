@@ -20,6 +20,7 @@ from toolcast._gateway.prompting import encode_body, with_own_headers, write_req
 from toolcast._gateway.receiving import Body
 from toolcast._gateway.retrying import retry_delay
 from toolcast._messages.history import call_ids
+from toolcast._messages.inert import inert
 from toolcast._messages.message import Entry, new_call_id
 from toolcast._messages.reply import Reply
 from toolcast._providers.arranging import Arrangement
@@ -34,7 +35,6 @@ if TYPE_CHECKING:
     from toolcast._gateway.streaming import Outlet
 
 _REQUEST_ID_HEADERS = ("x-request-id", "request-id", "x-amzn-requestid", "apim-request-id", "mistral-correlation-id")
-_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _MOST_REMEMBERED = 1024
 
 logger = logging.getLogger("toolcast")
@@ -184,7 +184,7 @@ class _Exchange:
 
     def _fit_to_show(self, text: str) -> str:
         """A server's words may repeat a key, steer a terminal, or hold half a character."""
-        return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], self.model._access.secrets.struck_from(text))
+        return inert(self.model._access.secrets.struck_from(text))
 
     def _error(self, failure: Failure) -> ProviderError:
         headers = self.response.headers if self.response else httpx2.Headers()

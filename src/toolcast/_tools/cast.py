@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from toolcast._blocking import blocking
 from toolcast._errors import ProviderError
 from toolcast._messages.decision import Decisions
+from toolcast._messages.inert import inert
 from toolcast._messages.message import Message, ToolCall
 from toolcast._messages.reply import Reply
 from toolcast._messages.result import ToolResult
@@ -136,7 +137,7 @@ class ToolsetCast:
             given = self._codec.from_sdk(reply) if chunks is None else list(map(self._codec.from_sdk, chunks))
             return read_reply(self._offer, self._assemble(given), CallIds((), _id_maker(given)))
         except Failure as failure:
-            raise ProviderError(failure.message, status=failure.status) from None
+            raise ProviderError(inert(failure.message), status=failure.status) from None
         except MISSHAPEN as error:
             raise ProviderError(
                 f"this {type(reply).__name__} is not a reply of {self._offer.provider.name} ({error!r}); "
