@@ -3,6 +3,8 @@
 import json
 import re
 import runpy
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -281,6 +283,24 @@ async def test_respond_reads_an_async_stream():
             stream = await client.chat.completions.create(model="m", messages=ASKED, stream=True, **cast.request)
             step = await cast.respond(stream)
     assert [result.text for result in step.results] == ["high at Elm", "high at Ash"]
+
+
+def test_a_stream_that_waits_holds_up_no_other_thread():
+    cast, both_are_read = TOOLS.cast("openai-chat"), threading.Barrier(2, timeout=30)
+
+    def stream():
+        both_are_read.wait()
+        yield {"choices": [{"delta": {"content": "High."}, "finish_reason": "stop"}]}
+
+    with ThreadPoolExecutor(2) as threads:
+        steps = list(threads.map(cast.respond_sync, [stream(), stream()]))
+    assert [step.messages for step in steps] == [[{"role": "assistant", "content": "High."}]] * 2
+
+
+@pytest.mark.parametrize("method", ["calls", "respond_sync"])
+def test_a_streams_own_exception_is_not_blamed_on_its_format(method):
+    with pytest.raises(KeyError, match="missing"):
+        getattr(TOOLS.cast("openai-chat"), method)(chunk["missing"] for chunk in [{}])
 
 
 def test_the_genai_chat_object_takes_formatted_results():

@@ -78,7 +78,8 @@ class Codec(ABC):
 
     def sdk_stream(self, given: Any) -> Iterable[Any] | None:
         """The chunks of what the official SDK returned, or None where that is a whole reply."""
-        return None if isinstance(given, Mapping | str | bytes) or hasattr(given, "model_dump") else iter(given)
+        is_whole = isinstance(given, Mapping | str | bytes) or hasattr(given, "model_dump")
+        return given if isinstance(given, Iterable) and not is_whole else None
 
     def from_sdk(self, given: Any) -> Json:
         """The wire's JSON for a reply or stream chunk of the official SDK, or for a dict of either."""

@@ -77,10 +77,14 @@ class ToolsetCast:
         self, reply: Any, *, context: Any = None, decisions: Decisions = None, max_concurrency: int = 16
     ) -> Step:
         """Run the reply's calls. Given an earlier `Step` instead, run only those that it left pending."""
+        from toolcast._tools.invoking import call_anything
         from toolcast._tools.running import Runner
 
         if isinstance(reply, AsyncIterable):
             reply = [chunk async for chunk in reply]
+        elif not isinstance(stream := self._codec.sdk_stream(reply), list | None):
+            # It waits on the network, and the `_sync` twins of all threads share one event loop.
+            reply = await call_anything(list, ((stream,), {}), on_loop=False)
         earlier = {result.call_id: result for result in reply.results} if isinstance(reply, Step) else {}
         read = reply._reply if isinstance(reply, Step) else self._read(reply)
         runner = Runner(self._offer.tools, context, decisions, max_concurrency)
@@ -132,8 +136,9 @@ class ToolsetCast:
         from toolcast._providers.wire import Failure
         from toolcast._tools.replies import CallIds, read_reply
 
+        stream = self._codec.sdk_stream(reply)
+        chunks = None if stream is None else list(stream)  # What the stream itself raises is the caller's to see.
         try:
-            chunks = self._codec.sdk_stream(reply)
             given = self._codec.from_sdk(reply) if chunks is None else list(map(self._codec.from_sdk, chunks))
             return read_reply(self._offer, self._assemble(given), CallIds((), _id_maker(given)))
         except Failure as failure:
