@@ -94,6 +94,18 @@ async def test_a_checkpoint_that_fails_stops_the_run(shop, fails_at, effects, er
     assert (shop.ledger, len(shop.model.requests), len(attempts)) == (effects, 1, fails_at + 1)
 
 
+@pytest.mark.parametrize(("last_turn", "reason"), [("Done", "done"), (REFUND, "pending")])
+async def test_a_last_checkpoint_that_fails_does_not_lose_the_run(shop, last_turn, reason):
+    def save(run):
+        if run.stop_reason != "running":
+            raise OSError("disk full")
+
+    with pytest.raises(OSError, match="disk full") as caught:
+        await shop.run(QUOTE, last_turn, checkpoint=save)
+    run = caught.value.run
+    assert (run.stop_reason, run.steps, results(run)["q"].value) == (reason, 2, 500)
+
+
 async def test_a_checkpoint_that_hangs_does_not_hold_up_a_cancellation(shop):
     attempts = []
 

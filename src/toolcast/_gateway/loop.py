@@ -89,7 +89,11 @@ class Loop:
                     raise
                 run.stop_reason = "max_seconds"
                 journal.close_open_calls(self._out_of_time)
-            await journal.save()
+            try:
+                await journal.save()
+            except Exception as error:
+                vars(error)["run"] = run
+                raise
         return run
 
     async def _take_up(self, journal: Journal) -> str | None:
