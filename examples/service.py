@@ -127,7 +127,7 @@ def create_app(model: Model, tokens: Mapping[str, str], path: str) -> FastAPI:
 
     @app.post("/runs")
     async def start(
-        message: Annotated[str, Body(embed=True, min_length=1, max_length=10_000)],
+        message: Annotated[str, Body(embed=True, pattern=r"\S", max_length=10_000)],
         customer: Annotated[Customer, Depends(sign_in)],
     ) -> StreamingResponse:
         return streamed(gateway.stream_run(messages=message, **options(customer)))

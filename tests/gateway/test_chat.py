@@ -80,6 +80,13 @@ async def test_an_interrupted_call_is_not_said_to_have_never_run():
     [
         (None, "NoneType"),
         (["Hi", {"content": "x"}], r"messages\[1\] lacks 'role'"),
+        ([], "nothing to ask"),
+        (" \n", "nothing to ask"),
+        ([{"role": "user", "text": "Hi"}], r"messages\[0\] lacks 'content'"),
+        (["Hi", {"role": "assistant", "parts": [{"text": "Hello"}]}], r"messages\[1\]: 'parts' .* would be lost"),
+        ([{"role": "user", "content": "What is it?", "images": ["aGk="]}], "'images' .* would be lost"),
+        (["Hi", {"role": "assistant", "function_call": {"name": "add"}}], "'function_call' .* would be lost"),
+        (["Hi", {"role": "tool", "tool_call_id": "c1", "content": [1, 2]}], "as JSON text, or in a ToolResult"),
         ([{"role": "robot", "content": "x"}], "robot"),
         ([{"role": "user", "content": [{"type": "image_url", "image_url": {"url": "a.png"}}]}], "fetches nothing"),
     ],
@@ -88,6 +95,14 @@ async def test_faulty_messages_are_refused_before_sending(messages, words):
     with Server(chat_reply("Hello")) as server, pytest.raises(DefinitionError, match=words):
         await chat(server, messages)
     assert not server.asked
+
+
+@pytest.mark.parametrize(("content", "sent"), [(0, "0"), (False, "false"), ([], "[]"), ({}, "{}"), (None, '""')])
+async def test_a_falsy_result_in_a_dict_keeps_its_value(content, sent):
+    asked = Message("assistant", tool_calls=[ToolCall("c1", "add", {"a": 0, "b": 0})])
+    with Server(chat_reply("Hello")) as server:
+        await chat(server, ["Hi", asked, {"role": "tool", "tool_call_id": "c1", "content": content}])
+    assert server.asked[0].json["messages"][-1]["content"] == sent
 
 
 async def test_a_refusal_is_reported_without_the_key_and_not_retried():

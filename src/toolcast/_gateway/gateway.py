@@ -190,7 +190,12 @@ def _history(system: str | None, messages: Messages) -> list[Entry]:
     history = read_history(messages)
     # A conversation that is passed in again holds its system prompt already.
     opening = [Message("system", system)] if system else []
-    return history if history[:1] == opening else opening + history
+    history = history if history[:1] == opening else opening + history
+    if all(
+        isinstance(entry, Message) and not (entry.text.strip() or entry.images or entry.tool_calls) for entry in history
+    ):
+        raise DefinitionError("messages= is empty or blank, so there is nothing to ask; give it text or an image")
+    return history
 
 
 def _copy_of(run: Run) -> Run:

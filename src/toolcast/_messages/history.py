@@ -18,6 +18,8 @@ from toolcast._schema.parsing import read_arguments
 
 Messages = str | Iterable[Message | ToolResult | Mapping[str, Any] | str]
 
+_OF_OTHER_FORMATS = ("parts", "images", "function_call")
+
 
 def read_history(messages: Messages) -> list[Entry]:
     if isinstance(messages, str | Mapping) or not isinstance(messages, Iterable):
@@ -68,8 +70,13 @@ def _entry(given: Any) -> Entry:
         given = given.model_dump(exclude_none=True)
     if not isinstance(given, Mapping):
         raise TypeError(f"expected a Message, a ToolResult or an OpenAI-style dict, not a {type(given).__name__}")
-    role, content = given["role"], given.get("content") or given.get("refusal") or ""
-    if isinstance(content, list | tuple):
+    role = given["role"]
+    if unread := [key for key in _OF_OTHER_FORMATS if given.get(key)]:
+        raise ValueError(f"{unread[0]!r} is not part of an OpenAI-style message, and would be lost; use a Message")
+    content = given.get("content") or given.get("refusal") if role == "assistant" else given["content"]
+    if content is None:
+        content = ""
+    elif content and isinstance(content, list | tuple):
         content = [_part(part) for part in content]
         content = content if any(isinstance(part, Image) for part in content) else "\n".join(content)
     if role == "tool":
@@ -81,6 +88,8 @@ def _entry(given: Any) -> Entry:
 def _part(part: Any) -> Any:
     if isinstance(part, str | Image):
         return part
+    if not (isinstance(part, Mapping) and "type" in part):
+        raise TypeError('each part of content needs a "type"; give other data as JSON text, or in a ToolResult')
     if part["type"] == "text":
         return part["text"]
     if part["type"] == "image_url":
