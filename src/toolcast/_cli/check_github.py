@@ -10,7 +10,7 @@ from pathlib import Path
 from toolcast._check.findings import SEVERITIES, Finding
 from toolcast._check.report import Report
 from toolcast._cli.check_text import summary
-from toolcast._cli.terminal import inert
+from toolcast._messages.inert import inert
 
 _COMMANDS = {"error": "error", "warning": "warning", "advice": "notice"}
 _IN_MESSAGES = {ord(char): f"%{ord(char):02X}" for char in "%\r\n"}

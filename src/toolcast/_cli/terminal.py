@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import re
 import sys
 import threading
 from collections.abc import Collection, Iterable, Iterator
@@ -14,15 +13,9 @@ from typing import Any, TypeVar
 import click
 
 from toolcast._errors import DefinitionError
+from toolcast._messages.inert import inert
 
 T = TypeVar("T")
-
-# Control characters other than newline and tab, and the marks that reorder a line.
-_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-def inert(text: str) -> str:
-    return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text.replace("\r\n", "\n"))
 
 
 def one_line(text: str, limit: int = 400) -> str:

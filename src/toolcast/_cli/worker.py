@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING
 
 import click
 
-from toolcast._cli.terminal import inert, report
+from toolcast._cli.terminal import report
 from toolcast._errors import DefinitionError, ToolcastError
 from toolcast._loading.sources import load_tools
+from toolcast._messages.inert import inert
 
 if TYPE_CHECKING:
     from temporalio.client import Client
