@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from schema.test_growth import an_object, cast_and_carry, to
-from toolcast import cast_schema
+from toolcast import InvalidArguments, cast_schema
 
 
 def constants(count, **said):
@@ -31,6 +31,15 @@ def or_null(reference):
     return {"oneOf": [reference, {"type": "null"}], "default": None}
 
 
+def tasks(count, pick):
+    """All the names are described in one list, and each branch goes with some of them."""
+    names = {"anyOf": [{"enum": [f"t{n}"], "description": f"Task {n}."} for n in range(count)]}
+    branches = [an_object({"name": pick(n), f"f{n}": {"type": "integer"}}, required=["name"]) for n in range(count)]
+    return an_object({"task": an_object({"name": names}, anyOf=branches)}, required=["task"])
+
+
+TASK = {"task": {"name": "t2", "f2": 1}}
+
 # Each makes a schema of some width, and has a value for it.
 WIDE = {
     "uses of constants": (lambda n: used(n, constants(n)), {"p1": 3}),
@@ -44,6 +53,9 @@ WIDE = {
     "constants": (lambda n: an_object({"a": constants(4 * n)}), {"a": 3}),
     "described constants": (lambda n: an_object({"a": constants(4 * n, description="One.")}), {"a": 3}),
     "a root union": (tagged, {"tag": "t2", "f2": 1}),
+    "branches that pick by pattern": (lambda n: tasks(n, lambda m: {"pattern": f"^t{m}$"}), TASK),
+    "branches that pick by constant": (lambda n: tasks(n, lambda m: {"const": f"t{m}"}), TASK),
+    "branches that keep every name": (lambda n: tasks(n, lambda m: {"minLength": 1}), TASK),
     "an allOf": (lambda n: an_object({"a": parts(2 * n)}), {"a": {"f2": 1}}),
 }
 
@@ -80,3 +92,25 @@ def test_a_large_choice_is_written_once_for_all_its_uses(dialect):
     cast = cast_and_carry(used(30, colours, or_null), dialect, {"p1": "colour-99"})
     assert json.dumps(cast.schema).count("colour-99") == 1
     assert cast.schema["properties"]["p29"]["description"] == "Use 29."
+
+
+def test_a_branch_is_offered_only_the_constants_that_it_picks():
+    cast = cast_and_carry(tasks(20, lambda n: {"pattern": f"^t{n}$"}), "openai-strict", TASK)
+    branch = cast.schema["properties"]["task"]["anyOf"][2]
+    assert branch["properties"]["name"].items() >= {"enum": ["t2"], "description": "Task 2."}.items()
+
+
+@pytest.mark.parametrize("value", [None, 50, 31, 39])
+def test_picking_from_constants_keeps_what_fits_and_what_is_no_constant(value):
+    options = [{"type": ["null", "integer"], "minimum": 50}, *({"enum": [n, n + 20]} for n in range(20))]
+    schema = an_object({"a": {"anyOf": options, "minimum": 31}}, required=["a"])
+    cast = cast_and_carry(schema, "openai-strict", {"a": value})
+    with pytest.raises(InvalidArguments):
+        cast.decode({"a": 30})
+
+
+def test_branches_that_share_a_long_list_by_reference_stay_declared():
+    branches = [an_object({"tag": {"const": f"t{n}"}, "code": to(0)}, required=["tag", "code"]) for n in range(150)]
+    schema = an_object({"a": {"oneOf": branches}}, required=["a"]) | {"$defs": {"D0": constants(400, title="One")}}
+    value = {"a": {"tag": "t2", "code": 7}}
+    assert cast_and_carry(schema, "openai-strict", value).encode(value) == value

@@ -68,9 +68,7 @@ class Builder:
         self._memo: dict[Any, tuple[Any, Any]] = {}
 
     def place(self, place: Place, where: Where, *, but_null: bool = False) -> Piece:
-        self._steps_left -= 1
-        if self._steps_left < 0:
-            raise TooBig
+        self.spend(1)
         if (kept := self._as_it_stands(place)) is not None:
             return Piece(kept, size=1 if HOLDERS.isdisjoint(kept) else sum(1 for _ in descendants(kept)))
         if self.schema.targets and (wide := self.shapes.wide(place)):
@@ -80,6 +78,12 @@ class Builder:
                 return self.teller.describe(piece, self.shapes.of(place).said[:1])
         return self._alternatives(place, self.shapes.of(place), where, but_null)
 
+    def spend(self, steps: int) -> None:
+        """Work that is repeated for each of many branches must stop before their sizes are added up."""
+        self._steps_left -= steps
+        if self._steps_left < 0:
+            raise TooBig
+
     def _name_of_choice(self, place: Place, found: Alternatives) -> str | None:
         """None for a single object or array, which gets a definition of its own."""
         first = found.shapes[0] if len(found.shapes) == 1 else None
@@ -88,6 +92,7 @@ class Builder:
         return _last_step(next(node["$ref"] for node in descendants(place.musts[0]) if "$ref" in node))
 
     def _alternatives(self, place: Place, found: Alternatives, where: Where, but_null: bool) -> Piece:
+        self.spend(len(found.shapes[1:]))
         if but_null:
             said = tuple(node for shape in found.shapes if shape.kind == "null" for node in shape.said)
             found = found._replace(shapes=[s for s in found.shapes if s.kind != "null"], said=found.said + said)

@@ -10,6 +10,7 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+from toolcast._schema.casting.narrowing import Constants
 from toolcast._schema.keywords import ABOUT_KIND, CONSTRAINTS, KIND_OF_KEYWORD, Node, Subschema, types_of
 from toolcast._schema.schema import Schema
 from toolcast._schema.values import compact, identity, kind_of
@@ -76,6 +77,7 @@ class Shapes:
         self._branches: dict[int, tuple[list[Shape], Subschema]] = {}
         self._places: dict[tuple[int, ...], tuple[Alternatives, Place]] = {}
         self._wide: dict[str, Alternatives | None] = {}
+        self._constants: dict[int, tuple[Constants, list[Subschema]]] = {}
         self._nesting = 0
         self.may_override = False
         """Some place had rules that can overrule one another, so its shapes may not hold all that was written."""
@@ -162,9 +164,9 @@ class Shapes:
         return branches
 
     def _times_union(self, branches: list[Shape], node: Node, keyword: str) -> list[Shape]:
-        if keyword == "anyOf" and any(child in ({}, True) for child in node[keyword]) and len(node) > 1:
+        if keyword == "anyOf" and len(node) > 1 and ({} in node[keyword] or True in node[keyword]):
             return [replace(branch, hints=(*branch.hints, *node[keyword])) for branch in branches]
-        options = [option for child in node[keyword] for option in self._branches_of(child)]
+        options = self._options(node[keyword], branches)
         about_presence = all(
             isinstance(child, dict) and CONSTRAINTS.intersection(child) <= _ONLY_ABOUT_PRESENCE
             for child in node[keyword]
@@ -186,6 +188,14 @@ class Shapes:
                 twin = product.setdefault(both.key, both)
                 twin.said = _distinct(twin.said + both.said)
         return list(product.values())
+
+    def _options(self, children: list[Subschema], branches: list[Shape]) -> list[Shape]:
+        if id(children) not in self._constants:
+            options = [option for child in children for option in self._branches_of(child)]
+            if len(options) < _WIDE:
+                return options
+            self._constants[id(children)] = (Constants(options), children)
+        return self._constants[id(children)][0].left_by(branches[0].nodes if len(branches) == 1 else ())
 
     def _branches_of(self, node: Subschema) -> list[Shape]:
         if id(node) not in self._branches:

@@ -35,7 +35,9 @@ def cut(builder: Builder, shape: Shape, reason: str) -> Piece:
     teller = builder.teller
     teller.loses_constraints = True
     teller.note(shape.nodes, "sent as JSON text" if builder.dialect.needs_type else "described in words", reason)
-    return leave_open(builder, f"an {shape.kind} that fits {compact(_spelling(builder, shape))}", shape.kind)
+    piece = leave_open(builder, f"an {shape.kind} that fits {compact(_spelling(builder, shape))}", shape.kind)
+    builder.spend(piece.size)
+    return piece
 
 
 def _spelling(builder: Builder, shape: Shape) -> Any:
