@@ -393,3 +393,11 @@ def test_a_required_name_that_is_not_declared_need_not_be_legal():
         after=offering(a=STRING) | {"required": ["@type"]},
         value={"@type": "Book"},
     )
+
+
+@pytest.mark.parametrize("beside", [{"const": "a"}, {"enum": ["a", 1]}, {"enum": ["a", None]}, {"type": "string"}])
+def test_a_choice_that_is_narrowed_beside_it_can_still_be_left_out(beside):
+    cast = cast_schema(offering(a={"anyOf": [STRING, INTEGER]} | beside), "openai-strict")
+    for value in ({}, {"a": "a"}):
+        assert validator(cast.schema).is_valid(cast.encode(value))
+        assert cast.decode(cast.encode(value)) == value

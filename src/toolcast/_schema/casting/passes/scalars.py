@@ -16,6 +16,8 @@ from toolcast._schema.values import clone, compact, identity
 if TYPE_CHECKING:
     from toolcast._schema.casting.builder import Builder
 
+_ABOUT_ANY_KIND = frozenset({"type", "enum", "const", "$ref", "anyOf", "oneOf", "allOf", "not", "if"})
+
 
 def scalar(builder: Builder, shape: Shape) -> Piece:
     if shape.kind == "null":
@@ -38,13 +40,14 @@ def null(dialect: Dialect) -> Piece:
 
 def or_null(schema: Node, dialect: Dialect) -> Node:
     """For a dialect that has a null."""
-    if "anyOf" in schema and "type" not in schema:
+    may_refuse_null = _ABOUT_ANY_KIND.intersection(schema)
+    if may_refuse_null == {"anyOf"}:
         first, *others = schema["anyOf"]
         branches = [first, *others, {"type": "null"}] if dialect.null == "type" else [or_null(first, dialect), *others]
         return schema | {"anyOf": branches}
     if dialect.null == "nullable":
         return schema | {"nullable": True}
-    if isinstance(schema.get("type"), str) and schema.keys().isdisjoint(("const", "anyOf", "$ref", "allOf", "not")):
+    if isinstance(schema.get("type"), str) and may_refuse_null <= {"type", "enum"}:
         listed = {"enum": [*schema["enum"], None]} if "enum" in schema else {}
         return {**schema, "type": [schema["type"], "null"], **listed}
     return {"anyOf": [schema, {"type": "null"}]}
