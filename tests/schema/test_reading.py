@@ -41,6 +41,9 @@ def ref(target):
 
 # Each is a schema, values of `a` that it takes, and values that it refuses.
 SPELLINGS = {
+    "the root as #/": (holding(ref("#/")), [{}, {"a": {}}], [1, {"a": 1}]),
+    "the root as #/ in draft 4": (holding(ref("#/"), DRAFT[4]), [{"a": {}}], [{"a": 1}]),
+    "the empty name as #/": (holding(ref("#/"), {"": WHOLE}), [1], [{}]),
     "draft 4 bounds": (holding({"type": "number", "minimum": 0, "exclusiveMinimum": True}, DRAFT[4]), [1], [0]),
     "draft 4 bounds, undeclared": (holding({**WHOLE, "maximum": 3, "exclusiveMaximum": False}), [3], [4]),
     "draft 4 has no const": (holding({**WHOLE, "const": 1}, DRAFT[4]), [1, 2], ["x"]),
@@ -274,6 +277,11 @@ def test_values_that_look_like_schemas_are_left_alone():
     looks = {"$ref": "#/nowhere", "type": "STRING", "nullable": True}
     schema = holding({"enum": [looks], "default": looks, "examples": [looks]})
     assert cast_schema(schema, "mcp").schema == schema
+
+
+def test_a_slash_that_is_taken_for_the_root_gets_a_note():
+    notes = cast_schema(holding(ref("#/")), "mcp").notes
+    assert [(note.pointer, note.action) for note in notes] == [("/properties/a/$ref", "read as #")]
 
 
 def test_a_note_points_into_the_schema_as_written():

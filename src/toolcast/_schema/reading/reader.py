@@ -216,6 +216,8 @@ class _Reader:
         if not isinstance(target.node, dict | bool) and target.pointer.count("/") < 2:
             refuse(at, f"is {quote(written)}, which points to {quote(target.node)} and not to a schema")
         anchor = written.partition("#")[2]
+        if anchor == "/" and not target.pointer.endswith("/"):
+            self.notes.append(Note(at, "read as #", "there is no member with an empty name"))
         if keyword != "$ref" and self.references.dynamic_anchors.get(target.base, {}).get(anchor) is target:
             target = anchors.get(anchor, target)
         reference = self.name(target, tuple(sorted(anchors.items(), key=lambda pair: pair[0])))

@@ -57,6 +57,8 @@ class References:
                 return found
             raise LookupError("names an anchor that the schema does not declare; add it or correct the reference")
         place = self._by_uri[uri]
+        if fragment == "/" and "" not in place.node:  # Written for the root, though it names the key "".
+            return place
         for token in fragment.split("/")[1:]:
             name = token.replace("~1", "/").replace("~0", "~")
             try:
