@@ -401,3 +401,8 @@ def test_a_choice_that_is_narrowed_beside_it_can_still_be_left_out(beside):
     for value in ({}, {"a": "a"}):
         assert validator(cast.schema).is_valid(cast.encode(value))
         assert cast.decode(cast.encode(value)) == value
+
+
+def test_a_null_that_its_enum_rules_out_can_still_be_left_out():
+    cast = cast_schema(offering(a={"type": "null", "enum": [7]}), "openai-strict")
+    assert validator(cast.schema).is_valid(cast.encode({}))

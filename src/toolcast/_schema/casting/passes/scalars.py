@@ -47,7 +47,7 @@ def or_null(schema: Node, dialect: Dialect) -> Node:
         return schema | {"anyOf": branches}
     if dialect.null == "nullable":
         return schema | {"nullable": True}
-    if isinstance(schema.get("type"), str) and may_refuse_null <= {"type", "enum"}:
+    if isinstance(schema.get("type"), str) and schema["type"] != "null" and may_refuse_null <= {"type", "enum"}:
         listed = {"enum": [*schema["enum"], None]} if "enum" in schema else {}
         return {**schema, "type": [schema["type"], "null"], **listed}
     return {"anyOf": [schema, {"type": "null"}]}
