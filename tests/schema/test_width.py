@@ -114,3 +114,15 @@ def test_branches_that_share_a_long_list_by_reference_stay_declared():
     schema = an_object({"a": {"oneOf": branches}}, required=["a"]) | {"$defs": {"D0": constants(400, title="One")}}
     value = {"a": {"tag": "t2", "code": 7}}
     assert cast_and_carry(schema, "openai-strict", value).encode(value) == value
+
+
+def test_sections_that_each_hold_all_the_others_are_cut_early():
+    def sections(count):
+        each = {f"D{n + 1}": {"allOf": [to(0), an_object({f"own{n}": {"type": "string"}})]} for n in range(count)}
+        return an_object({"all": to(0)}) | {
+            "$defs": {"D0": an_object({f"s{n}": to(n + 1) for n in range(count)})} | each
+        }
+
+    cast_and_carry(sections(60), "portable", {"all": {"s1": {"own1": "a", "s2": {"own2": "b"}}}})
+    narrow, wide = (calls_made(cast_schema, sections(count), "portable") for count in (60, 180))
+    assert wide < 4 * narrow

@@ -160,12 +160,15 @@ class Builder:
         return piece
 
     def within_budget(self, piece: Piece) -> Piece:
-        if piece.size + self._defined_size > self._budget:
-            raise TooBig
+        self.check_size(piece.size)
         return piece
 
+    def check_size(self, size: int) -> None:
+        if size + self._defined_size > self._budget:
+            raise TooBig
+
     def learn_from(self, earlier: Builder) -> None:
-        """Take over what a failed attempt worked out about the schema, none of which depends on the reach."""
+        """Take over what an earlier attempt worked out about the schema, none of which depends on the reach."""
         self.shapes, self._memo = earlier.shapes, earlier._memo
 
     def would_repeat(self, reach: Reach) -> bool:

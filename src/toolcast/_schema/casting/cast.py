@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import filterfalse
 from typing import Any
 
 from toolcast._errors import InvalidArguments
@@ -31,7 +32,9 @@ from toolcast._schema.schema import Schema, wrap_standard
 from toolcast._schema.values import clone, compact
 
 # Tried in order, until the result is within the budget.
-_REACHES = (Reach(2), Reach(1), Reach(0), *(Reach(1, depth) for depth in (DEEPEST, 12, 8, 6, 5, 4, 3, 2, 1)))
+_REACHES = (Reach(2), Reach(1), Reach(0), Reach(1, DEEPEST))
+# Failing those, the deepest of these that is. They rise, since only an attempt that fails costs the whole budget.
+_CUTS = tuple(Reach(1, depth) for depth in (1, 2, 3, 4, 5, 6, 8, 12))
 _BUDGET_PER_NODE, _BUDGET_AT_LEAST = 10, 800
 
 
@@ -125,11 +128,8 @@ def cast_parameters(parameters: Parameters, dialect: Dialect) -> SchemaCast:
     if (not dialect.has_maps or dialect.root_keywords) and (widened := with_ignored_keywords(source)) is not source:
         schema, misfits = widened, find_misfits(widened, dialect)
     budget = _BUDGET_AT_LEAST + _BUDGET_PER_NODE * len(schema.origins)
-    builder = None
-    for reach in _REACHES:
-        if builder and builder.would_repeat(reach):
-            continue
-        earlier = builder
+
+    def attempt(reach: Reach, earlier: Builder | None) -> tuple[Builder, SchemaCast | None]:
         builder = Builder(
             schema, dialect, None if reach.depth else misfits or None, reach, budget, exact=parameters.exact
         )
@@ -137,9 +137,21 @@ def cast_parameters(parameters: Parameters, dialect: Dialect) -> SchemaCast:
             builder.learn_from(earlier)
         try:
             piece, text = root(builder)
-            return _finished(source, builder, builder.within_budget(piece), text, notes)
+            return builder, _finished(source, builder, builder.within_budget(piece), text, notes)
         except (TooBig, RecursionError):
-            continue
+            return builder, None
+
+    builder, best = attempt(_REACHES[0], None)
+    for reach in _REACHES[1:]:
+        if not best and not builder.would_repeat(reach):
+            builder, best = attempt(reach, builder)
+    for reach in () if best else filterfalse(builder.would_repeat, _CUTS):
+        _, deeper = attempt(reach, builder)
+        if best and not deeper:
+            break
+        best = deeper
+    if best:
+        return best
     builder = Builder(schema, dialect, None, Reach(0), budget, exact=parameters.exact)
     return _finished(source, builder, _all_in_words(builder), "", notes)
 

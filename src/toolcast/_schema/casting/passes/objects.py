@@ -66,7 +66,7 @@ def _with_members(
 ) -> tuple[Piece, list[str]]:
     dialect = builder.dialect
     properties: Node = {}
-    required, parts = [], []
+    required, parts, size = [], [], 0
     conversion = Members(has_others=layout.others is not None)
     for name, place in layout.members.items():
         wire_name = layout.wire_name(name)
@@ -81,6 +81,7 @@ def _with_members(
             piece = builder.teller.describe(piece, told=[f"In some cases: {compact(hint)}" for hint in place.hints])
         properties[wire_name] = piece.schema
         parts.append(piece)
+        builder.check_size(size := size + piece.size)
         if dialect.all_required or (needed and absence == "absent"):
             required.append(wire_name)
         conversion.add(Member(name, wire_name, piece.conversion, absence))
