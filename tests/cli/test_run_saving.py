@@ -199,6 +199,7 @@ def test_a_finished_run_takes_a_new_prompt_into_another_file(desk):
     [
         (SAMPLE, ["Go", "--save", "run.json"], "holds an unfinished run"),
         (SAMPLE.replace('"version": 1', '"version": 2'), ["Go", "--save", "run.json"], "no run that this"),
+        (SAMPLE.replace('"version": 1', '"version": 2'), ["Go", "--save", "run.json"], "upgrade toolcast"),
         ('{"name": "notes"}', ["Go", "--save", "run.json"], "give --save another file"),
         (TOOLS, ["Go", "--save", "run.json"], "give --save another file"),
         (SAMPLE, ["Go", "--save", "x" * 300], "cannot be written"),

@@ -42,9 +42,9 @@ def check_replaceable(path: Path) -> None:
         return
     try:
         earlier = open_run(path)
-    except DefinitionError:
+    except DefinitionError as error:
         raise DefinitionError(
-            f"{path} exists, and is no run that this release can open; give --save another file, or delete it"
+            f"{path} exists, and is no run that this release can open; give --save another file, or delete it ({error})"
         ) from None
     if earlier.steps and earlier.stop_reason != "done":
         raise DefinitionError(f"{path} holds an unfinished run; go on with --resume, or delete it to start again")
