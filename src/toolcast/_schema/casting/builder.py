@@ -92,7 +92,7 @@ class Builder:
         return _last_step(next(node["$ref"] for node in descendants(place.musts[0]) if "$ref" in node))
 
     def _alternatives(self, place: Place, found: Alternatives, where: Where, but_null: bool) -> Piece:
-        self.spend(len(found.shapes[1:]))
+        self.spend(max(len(found.shapes) - 1, 0))  # The place has paid for the first.
         if but_null:
             said = tuple(node for shape in found.shapes if shape.kind == "null" for node in shape.said)
             found = found._replace(shapes=[s for s in found.shapes if s.kind != "null"], said=found.said + said)

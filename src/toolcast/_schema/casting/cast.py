@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import filterfalse
 from typing import Any
 
 from toolcast._errors import InvalidArguments
@@ -141,19 +140,31 @@ def cast_parameters(parameters: Parameters, dialect: Dialect) -> SchemaCast:
         except (TooBig, RecursionError):
             return builder, None
 
-    builder, best = attempt(_REACHES[0], None)
-    for reach in _REACHES[1:]:
-        if not best and not builder.would_repeat(reach):
-            builder, best = attempt(reach, builder)
-    for reach in () if best else filterfalse(builder.would_repeat, _CUTS):
-        _, deeper = attempt(reach, builder)
+    if cast := _furthest(attempt):
+        return cast
+    builder = Builder(schema, dialect, None, Reach(0), budget, exact=parameters.exact)
+    return _finished(source, builder, _all_in_words(builder), "", notes)
+
+
+def _furthest(attempt: Callable[[Reach, Builder | None], tuple[Builder, SchemaCast | None]]) -> SchemaCast | None:
+    """The cast that declares the most within the budget."""
+    failed: Builder | None = None
+    for reach in _REACHES:
+        if failed and failed.would_repeat(reach):
+            continue
+        builder, cast = attempt(reach, failed)
+        if cast:
+            return cast
+        failed = builder
+    best = None
+    for reach in _CUTS:
+        if failed and failed.would_repeat(reach):
+            continue
+        _, deeper = attempt(reach, failed)
         if best and not deeper:
             break
         best = deeper
-    if best:
-        return best
-    builder = Builder(schema, dialect, None, Reach(0), budget, exact=parameters.exact)
-    return _finished(source, builder, _all_in_words(builder), "", notes)
+    return best
 
 
 def _finished(source: Schema, builder: Builder, piece: Piece, text: str, notes: list[Any]) -> SchemaCast:

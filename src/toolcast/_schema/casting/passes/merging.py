@@ -92,8 +92,11 @@ def tags(builder: Builder, shape: Shape) -> dict[str, dict[Any, Any]]:
     layout = builder.layout(shape)
     found = {}
     for name, place in layout.members.items():
-        choices = builder.shapes.of(place).shapes if name in layout.required else []
-        builder.spend(0 if builder.shapes.wide(place) else len(choices))
+        if name not in layout.required:
+            continue
+        choices = builder.shapes.of(place).shapes
+        if not builder.shapes.wide(place):  # Those are worked out once for all their uses.
+            builder.spend(len(choices))
         if choices and all(choice.members for choice in choices):
             found[name] = {identity(member): member for choice in choices for member in choice.members or ()}
     return found

@@ -9,14 +9,14 @@ from toolcast._schema.casting.dialects import Dialect
 from toolcast._schema.casting.piece import Piece, unused
 from toolcast._schema.casting.rules import keyword_breach
 from toolcast._schema.casting.shapes import Shape
-from toolcast._schema.keywords import Node
+from toolcast._schema.keywords import CONSTRAINTS, KIND_OF_KEYWORD, Node
 from toolcast._schema.problems import Path
 from toolcast._schema.values import clone, compact, identity
 
 if TYPE_CHECKING:
     from toolcast._schema.casting.builder import Builder
 
-_ABOUT_ANY_KIND = frozenset({"type", "enum", "const", "$ref", "anyOf", "oneOf", "allOf", "not", "if"})
+_ABOUT_ANY_KIND = CONSTRAINTS.difference(KIND_OF_KEYWORD)
 
 
 def scalar(builder: Builder, shape: Shape) -> Piece:
