@@ -68,7 +68,7 @@ class _Wording(NamedTuple):
     required_and_never_sent: str = "is now required"
     optional: str = "is now optional"
     never_sent: str = "is new, and optional"
-    undeclared: str = "is no longer declared, though a call may still hold it"
+    undeclared: str = "is no longer declared, so its value may be ignored or refused"
     format_refuses: str = "format may now refuse a value that was valid"
 
 
@@ -159,10 +159,11 @@ class _Comparison:
         return list(dict.fromkeys(self.found))
 
     def unpaired(self) -> list[Difference]:
-        """Changed descriptions and lost fields of a result, in the parts that the walk could not pair up."""
+        """Changed descriptions and lost parameters or fields, in the parts that the walk could not pair up."""
         found = []
         unreached = set(map(id, self.new.schema.alongside(self.unreached)))
         reported = {each.place.rpartition(".")[2] for each in self.found if each.effect != "compatible"}
+        broken = {each.place for each in self.found if each.effect == "breaking"}
         for place, old, new in shared_places(self.old.schema, self.new.schema, RESULT if self.of_results else ""):
             new = [node for node in new if id(node) not in unreached]
             was, now = (
@@ -182,7 +183,21 @@ class _Comparison:
                     if name.rpartition(".")[2] not in reported:
                         at = member_place(place, name)
                         found.append(Difference("undecided", at, self.words.never_sent, "removal"))
+            elif not self.of_results and place not in broken:  # A lost branch takes its members with it.
+                taken = {name for node in new for name in node.get("properties", ())}
+                listed = (
+                    name for node in old for name, held in node.get("properties", {}).items() if held is not False
+                )
+                for name in dict.fromkeys(listed) if taken or not place else ():
+                    if name not in taken and name.rpartition(".")[2] not in reported:
+                        found += self.dropped(place, name, new)
         return found
+
+    def dropped(self, place: str, name: str, new: list[Node]) -> list[Difference]:
+        """An open schema still takes the value, but the tool no longer reads it, unless it now takes any object."""
+        if place and any(_is_free_form(node) for node in new):
+            return []
+        return [Difference("breaking", member_place(place, name), self.words.undeclared, "removal")]
 
     def report(self, verdict: bool | None, place: str, message: str) -> None:
         """Record a difference. `verdict` is whether old calls stay valid, or None if that is undecided."""
@@ -260,8 +275,11 @@ class _Comparison:
             if before is False and after is not False and name not in new.get("required", ()):
                 effect = _EFFECTS[None if self.of_results else True]
                 self.found.append(Difference(effect, member_place(place, name), self.words.never_sent, "removal"))
-            elif isinstance(before, dict) and name not in new_listed and after is True:
-                self.report(True, member_place(place, name), self.words.undeclared)
+            elif isinstance(before, dict) and name not in new_listed:
+                if self.of_results and after is True:
+                    self.report(True, member_place(place, name), self.words.undeclared)
+                elif after is not False and not (self.of_results or self.is_proved or self.is_locating):
+                    self.found += self.dropped(place, name, [new])
             self.enqueue(before, after, member_place(place, name))
         self.enqueue(old_others, new_others, member_place(place, "*"))
 
@@ -334,6 +352,10 @@ def _outline(node: Node) -> Node:
         outline |= {"properties": dict.fromkeys(node.get("properties", ()), True), "additionalProperties": False}
     kinds = {KIND_OF_KEYWORD[keyword] for keyword in node if keyword in KIND_OF_KEYWORD}
     return {"type": kinds.pop(), **outline} if len(kinds) == 1 else outline
+
+
+def _is_free_form(node: Node) -> bool:
+    return "object" in types_of(node) and "properties" not in node and _UNPAIRED.isdisjoint(node)
 
 
 def _label(branch: Subschema) -> Any:
