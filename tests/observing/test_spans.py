@@ -349,3 +349,10 @@ async def test_no_provider_means_no_tracing(trace, monkeypatch):
     assert (await Gateway(trace=trace).run(model=ScriptedModel("Hi"), messages="Go")).text == "Hi"
     with pytest.raises(DefinitionError, match="pass trace= too"):
         Gateway(trace=trace, trace_content=True)
+
+
+@pytest.mark.parametrize("provider", ["gemini", "gemini-interactions"])
+async def test_both_of_geminis_apis_have_its_conventional_name(provider):
+    traced = Traced()
+    await traced.gateway.complete_chat(model=ScriptedModel("Yes.", provider=provider), messages="Hi")
+    assert traced.values("", names.GEN_AI_PROVIDER_NAME) == ["gcp.gemini"]

@@ -632,3 +632,31 @@ def test_the_embedded_model_calls_a_tool_of_a_messages_client():
     with proxy("local") as url, httpx2.Client(trust_env=False, timeout=300) as http:
         reply = Rig(None, url, http).ask("anthropic", tools=[weather], messages=[question], max_tokens=60)
     assert [(block["name"], block["input"]) for block in reply["content"]] == [("get_weather", {"town": "Paris"})]
+
+
+@pytest.mark.parametrize("count", [5, 6])
+def test_gemini_interactions_gets_at_most_five_stop_sequences(through, count):
+    rig, stops = through("gemini-interactions"), list("Z1234.")[:count]
+    said = rig.ask("anthropic", stop_sequences=stops)["content"][0]["text"]
+    sent = rig.sent.get("generation_config", {}).get("stop_sequences")
+    assert (sent, said) == ((stops, "Yes.") if count == 5 else (None, "Yes"))
+
+
+def test_gemini_interactions_gets_an_error_as_a_flag(through):
+    rig = through("gemini-interactions")
+    call = {"role": "assistant", "content": [{"type": "tool_use", "id": "c1", "name": "tide", "input": {}}]}
+    result = {"type": "tool_result", "tool_use_id": "c1", "content": "dry", "is_error": True}
+    rig.ask("anthropic", messages=[HI, call, {"role": "user", "content": [result]}], tools=tools("anthropic"))
+    assert (rig.sent["input"][-1]["result"], rig.sent["input"][-1]["is_error"]) == ("dry", True)
+
+
+def test_gemini_interactions_is_held_to_json_mode(through):
+    rig = through("gemini-interactions")
+    rig.ask("openai-chat", response_format={"type": "json_object"})
+    assert rig.sent["response_format"] == {"type": "text", "mime_type": "application/json"}
+
+
+def test_the_models_of_gemini_interactions_are_listed():
+    listing = {"models": [{"name": "models/big"}]}
+    with Server(listing) as upstream, proxy("gemini-interactions", base_url=upstream.url, api_key=KEY) as url:
+        assert [model["id"] for model in httpx2.get(f"{url}/v1/models", trust_env=False).json()["data"]] == ["big"]

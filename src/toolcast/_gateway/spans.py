@@ -28,6 +28,7 @@ _PROVIDER_NAMES = {
     "azure": "azure.ai.openai",
     "bedrock": "aws.bedrock",
     "gemini": "gcp.gemini",
+    "gemini-interactions": "gcp.gemini",
     "vertex": "gcp.vertex_ai",
     "mistral": "mistral_ai",
     "xai": "x_ai",

@@ -11,7 +11,11 @@ from toolcast._providers.wire import Failure, Json
 from toolcast.proxy._routes import Wire, wire_of
 
 # Each asks for all of them on one page.
-_LISTS = {"anthropic": "/models?limit=1000", "gemini": "/models?pageSize=1000", "ollama": "/tags"}
+_LISTS = {
+    "anthropic": "/models?limit=1000",
+    **dict.fromkeys(("gemini", "gemini-interactions"), "/models?pageSize=1000"),
+    "ollama": "/tags",
+}
 
 
 def list_path(provider: Provider) -> str:

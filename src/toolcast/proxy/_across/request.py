@@ -34,7 +34,7 @@ from toolcast.proxy._across.tools import PlainTools
 from toolcast.proxy._answer_schema import AnswerSchema, CastAnswer
 from toolcast.proxy._client_tools import CastTools
 
-_MARKS_ERRORS = ("anthropic", "gemini")
+_MARKS_ERRORS = ("anthropic", "gemini", "gemini_interactions")
 _CONVERSATION = {"openai_responses": "input", "gemini": "contents"}
 _REASONING = "reasoning that this model did not sign"
 

@@ -10,7 +10,7 @@ from toolcast._providers.wire import Json
 _OPENAI_REASONER = r"(^|/)(o[1-9]|gpt-[5-9])(?!.*-chat)"
 _CLAUDE_WITH_SAMPLING = r"claude-(3|(opus|sonnet|haiku)-4(?![-.][7-9](?!\d)))"
 _LEAST_RESPONSES_TOKENS = 16
-_MOST_STOPS = {"openai_responses": 0, "openai_chat": 4, "gemini": 5, "cohere": 5}
+_MOST_STOPS = {"openai_responses": 0, "openai_chat": 4, "gemini": 5, "gemini_interactions": 5, "cohere": 5}
 
 
 def fitted(settings: Json, model: str, wire: str) -> Json:

@@ -34,6 +34,7 @@ _ANY_OBJECT: dict[str, Json] = {
     **{wire: {"response_format": {"type": "json_object"}} for wire in ("openai_chat", "cohere")},
     "openai_responses": {"text": {"format": {"type": "json_object"}}},
     "gemini": {"generationConfig": {"responseMimeType": "application/json"}},
+    "gemini_interactions": {"response_format": {"type": "text", "mime_type": "application/json"}},
     "ollama": {"format": "json"},
 }
 _WITHOUT_SEED = ("openai_responses", "anthropic", "bedrock")
