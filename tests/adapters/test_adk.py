@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import json
+import logging
 import sys
 import threading
 from types import SimpleNamespace
@@ -195,7 +196,9 @@ def test_a_broken_call_in_text_is_corrected_once(stream, order):
 
 @pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
 @pytest.mark.parametrize("kind", ["chat", "responses"])
-def test_broken_json_does_not_run_a_tool_on_its_defaults(kind, stream):
+def test_broken_json_does_not_run_a_tool_on_its_defaults(kind, stream, request):
+    logging.disable()  # ADK tells of it only in its log.
+    request.addfinalizer(lambda: logging.disable(logging.NOTSET))
     raw = Raw("purge", parameters_json_schema={"type": "object", "properties": {"only": {"type": "string"}}})
     with ModelServer([("a", "purge", '{"only": "dra')], [("b", "purge", {})], "Done.") as server:
         refused, _ = results_of(talk(server, [raw], kind, stream=stream))

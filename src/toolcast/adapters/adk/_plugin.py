@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import logging
+import json
+import sys
 import weakref
 from contextvars import ContextVar
 from dataclasses import replace
@@ -173,17 +174,29 @@ def _error(call: ToolCall) -> str | None:
 
 
 def _watch_arguments(model: BaseLlm, lost: list[str]) -> None:
-    """ADK's OpenAI models turn broken JSON into no arguments, and say so only in their log."""
+    """ADK's OpenAI models turn broken JSON into no arguments, and the response keeps no trace of it."""
     _lost_arguments.set(lost)
     for cls in (cls for each in (model, *getattr(model, "models", ())) for cls in type(each).__mro__):
-        if "OpenAI" in cls.__name__:
-            logging.getLogger(f"google_adk.{cls.__module__}").addFilter(_note_lost_arguments)
+        if cls.__module__.startswith("google.adk.") and "OpenAI" in cls.__name__:
+            names = vars(sys.modules[cls.__module__])
+            if names.get("json") is json:
+                names["json"] = _WatchedJson()
 
 
-def _note_lost_arguments(record: logging.LogRecord) -> bool:
-    if "arguments as JSON" in str(record.msg):
-        _lost_arguments.get([]).append(record.msg)
-    return True
+class _WatchedJson:
+    """The `json` module for those models, which parse only arguments with it. It notes each text that is no object."""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(json, name)
+
+    def loads(self, text: str, **options: Any) -> Any:
+        value = text
+        try:
+            value = json.loads(text, **options)
+        finally:
+            if not isinstance(value, dict | None):
+                _lost_arguments.get([]).append(text)
+        return value
 
 
 def _place(context: CallbackContext) -> tuple[str | None, ...]:
