@@ -26,4 +26,9 @@ class ToolError(ToolcastError):
 
 
 def missing_extra(name: str) -> DefinitionError:
-    return DefinitionError(f'{name} needs its extra; run `pip install ".[{name}]"` in the toolcast folder')
+    return DefinitionError(f"{name} needs its extra; run {install_command(name)}")
+
+
+def install_command(extra: str) -> str:
+    """By its name alone, toolcast would be looked for in a package index, where it is not."""
+    return f'`pip install "toolcast[{extra}] @ URL"` with the file: or git+ URL of your toolcast'

@@ -14,9 +14,7 @@ from toolcast._cli.terminal import show_log
 from toolcast._loading.open_sources import OpenSources
 from toolcast._loading.options import SourceOptions
 from toolcast._schema.casting.dialects import dialect_named
-from toolcast._tools.from_dict import only_tools
-from toolcast._tools.toolset import Toolset
-from toolcast.mcp import Connection, serve_sync
+from toolcast.mcp import serve_sync
 from toolcast.mcp._sdk import require_sdk
 from toolcast.mcp._serve import TOKEN_VARIABLE, check_address, standard_streams
 
@@ -54,16 +52,9 @@ def serve(
     show_log("toolcast", logging.INFO)
     end_cleanly_when_terminated()
     with standard_streams() if http is None else nullcontext():
-        tools = _ServedSources(sources, replace(options, env=env))
+        tools = OpenSources(sources, replace(options, env=env))
         check_options(options, tools)
         if http is not None:
             with tools:  # No host is there yet to be told that a server does not start.
                 pass
         serve_sync(tools.parts, dialect=dialect, http=http, host=host, token=token, name=name, searchable=searchable)
-
-
-class _ServedSources(OpenSources):
-    @property
-    def parts(self) -> list[Connection | Toolset]:
-        """Each source by itself, since a server is relayed whole."""
-        return [part if isinstance(part, Connection) else Toolset(only_tools(part)) for part in self._parts]

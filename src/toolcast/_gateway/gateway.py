@@ -9,13 +9,13 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, ParamSpec, Self
 
 from toolcast._blocking import blocking
-from toolcast._errors import DefinitionError
+from toolcast._errors import DefinitionError, install_command
 from toolcast._gateway.model import Model
 from toolcast._gateway.model_chain import ModelChain
 from toolcast._gateway.settings import PrepareHistory, RunOptions
 from toolcast._gateway.streams import ChatStream, EventQueue, RunStream, Stream, without_events
 from toolcast._gateway.tracing import Tracing
-from toolcast._messages.decision import Decisions, read_decisions
+from toolcast._messages.decision import Decision, Decisions, read_decisions
 from toolcast._messages.history import (
     Messages,
     calls_left_behind,
@@ -183,7 +183,9 @@ class Gateway:
         )
         history, decided = read_decided(messages, decisions)
         run = Run(messages=_first_history(system, history))
-        return self._stream(run, decided, model, tools, _read_output(output), options, settings, resuming=False)
+        return self._stream(
+            run, lambda _: decided, model, tools, _read_output(output), options, settings, resuming=False
+        )
 
     def stream_resume(
         self,
@@ -216,12 +218,18 @@ class Gateway:
         if "system" in settings:
             raise DefinitionError("resume takes no system=; a run keeps its prompt, so start another with run.messages")
         copy = run if isinstance(run, str) else replace(run, messages=list(run.messages))
-        return self._stream(copy, decisions, model, tools, _read_output(output), options, settings, resuming=True)
+
+        def reopen(run: Run) -> Mapping[str, Decision]:
+            run.messages, decided = read_decided(run.messages, decisions)
+            track_calls(run.messages, unanswered(run.messages), run.id)
+            return decided
+
+        return self._stream(copy, reopen, model, tools, _read_output(output), options, settings, resuming=True)
 
     def _stream(
         self,
         given: Run | str,
-        decisions: Decisions,
+        decide: Callable[[Run], Mapping[str, Decision]],
         model: Model | str | Sequence[Model | str],
         tools: Tools,
         output: Output | None,
@@ -238,10 +246,8 @@ class Gateway:
         options.check(resuming=resuming)
 
         def loop_for(run: Run) -> Loop:
-            history, decided = read_decided(run.messages, decisions)
-            if resuming:
-                track_calls(history, unanswered(history), run.id)
-            run.messages = self._recent.with_known_outcomes(history, skip=unanswered(history))
+            decided = decide(run)
+            run.messages = self._recent.with_known_outcomes(run.messages, skip=unanswered(run.messages))
             return Loop(
                 run=run,
                 client=self._client,
@@ -302,9 +308,7 @@ def read_tracing(provider: bool | TracerProvider | None, with_content: bool) -> 
     try:
         from toolcast._gateway.spans import Spans
     except ModuleNotFoundError:
-        raise DefinitionError(
-            'trace= needs the `otel` extra; run `pip install ".[otel]"` in the toolcast folder'
-        ) from None
+        raise DefinitionError(f"trace= needs the `otel` extra; run {install_command('otel')}") from None
     return Spans(None if isinstance(provider, bool) else provider, with_content=with_content)
 
 

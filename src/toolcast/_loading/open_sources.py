@@ -70,6 +70,11 @@ class OpenSources:
         """The tools as they are now. Raises `DefinitionError` if two have one name."""
         return Toolset(_tools_among(self.outcomes))
 
+    @property
+    def parts(self) -> list[Connection | Toolset]:
+        """Each source by itself."""
+        return [part if isinstance(part, Connection) else Toolset(_tools_among(part)) for part in self._parts]
+
     def raise_if_unread(self) -> None:
         """Raise the kept fault of a source that gave nothing else."""
         for part in self._parts:
@@ -78,9 +83,7 @@ class OpenSources:
 
     async def current_tools(self) -> Toolset:
         if self._live is None:
-            self._live = ToolSources(
-                [part if isinstance(part, Connection) else Toolset(_tools_among(part)) for part in self._parts]
-            )
+            self._live = ToolSources(self.parts)
         return await self._live.current()
 
     async def __aenter__(self) -> Self:

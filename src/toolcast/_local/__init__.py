@@ -11,7 +11,7 @@ import os
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from toolcast._errors import DefinitionError
+from toolcast._errors import DefinitionError, install_command
 
 if TYPE_CHECKING:
     import httpx2
@@ -28,7 +28,7 @@ def transport() -> httpx2.AsyncBaseTransport:
     if missing := [name for name in _EXTRA if find_spec(name) is None]:
         raise DefinitionError(
             f"The embedded model needs the `local` extra (missing: {', '.join(missing)}). "
-            'Run `pip install ".[local]"` in the toolcast folder, or name another model, '
+            f"Run {install_command('local')}, or name another model, "
             "such as `ollama:NAME`, or `openai-chat:NAME` with `--base-url URL`."
         )
     from toolcast._local.server import LocalTransport

@@ -88,8 +88,7 @@ def remote(
     check_count("max_payload_bytes", max_payload_bytes)
     settings = _RemoteSettings(client, queue, send_context, queue_timeout, heartbeat_timeout, max_payload_bytes)
     given = Toolset(tools)  # type: ignore[arg-type]
-    built_in = given.filtered(lambda _: False)
-    return Toolset([*(RemoteTool(tool, settings) for tool in given), built_in])
+    return given._with(RemoteTool(tool, settings) for tool in given)
 
 
 @dataclass(frozen=True)
