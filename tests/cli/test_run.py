@@ -191,6 +191,16 @@ def test_output_prints_valid_json_or_nothing(toolcast, tmp_path):
     assert (failed.returncode, failed.stdout, "invalid_output" in failed.stderr) == (1, "", True)
 
 
+def test_a_run_with_output_is_resumed_only_with_it(toolcast, tmp_path):
+    (tmp_path / "sum.json").write_text('{"type": "integer"}')
+    with Server(ADD, chat_reply('{"value": 3}')) as server:
+        toolcast("mine.py", "Add", "--output", "sum.json", "--max-steps", "1", "--save", "run.json", *at(server))
+        saved = (tmp_path / "run.json").read_text()
+        refused = toolcast("mine.py", "--resume", "run.json", *at(server))
+        assert ("give --output again" in refused.stderr, (tmp_path / "run.json").read_text()) == (True, saved)
+        assert toolcast("mine.py", "--resume", "run.json", "--output", "sum.json", *at(server)).stdout.strip() == "3"
+
+
 @pytest.mark.parametrize("text", ["[1]", '{"type": "whole"}'])
 def test_a_file_that_is_no_schema_is_named(toolcast, tmp_path, text):
     (tmp_path / "bad.json").write_text(text)

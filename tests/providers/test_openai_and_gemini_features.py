@@ -208,7 +208,7 @@ async def test_marks_by_hand_are_kept_and_count_towards_the_limit():
     tools = [moon, {"type": "openrouter:web_search", **mark}]
     body = await sent(CLAUDE, system="Be brief.", tools=tools, cache=True, is_checked=False, **mark)
     assert body["cache_control"] == mark["cache_control"]
-    assert marks_in(body) == [("tools", "1h"), ("system", "1h"), ("user", "1h")]
+    assert marks_in(body) == [("tools", "1h"), ("system", "1h")]  # The request's own mark is that of its last block.
 
 
 @pytest.mark.parametrize("spec", ["openai", "openai-chat", "openrouter:openai/gpt-5", "mistral", "gemini"])

@@ -5,7 +5,7 @@ import pytest
 from support.server import Server, chat_reply
 from support.wires import WIRES, check_request
 
-from toolcast import DefinitionError, Gateway, Model, ProviderError, Run, ToolCall, tool
+from toolcast import DefinitionError, Gateway, Model, ProviderError, Run, RunStore, ToolCall, tool
 from toolcast._tools.cast_output import CastOutput
 from toolcast.testing import Answer, ScriptedModel
 
@@ -121,3 +121,28 @@ def test_a_long_partial_value_grows_and_its_text_is_read_a_bounded_number_of_tim
     assert len(set(sizes)) > 100
     assert stream.partial_output == stream.reply.output == words
     assert 0 < sum(read) < 100 * len(stream.reply.text)  # Reading it at each piece would be 1,000 times or more.
+
+
+@pytest.mark.parametrize("kept", ["in memory", "as JSON", "in a store"])
+async def test_resuming_without_the_output_is_refused_and_loses_nothing(kept, tmp_path):
+    gateway = Gateway(store=RunStore(tmp_path / "runs.db") if kept == "in a store" else None)
+    model = ScriptedModel([ToolCall("c1", "look_up"), Answer(TICKET)])
+    options = {"model": model, "tools": [look_up.with_options(needs_approval=True)]}
+    run = await gateway.run(messages="Hi", output=Ticket, **options)
+    held = {"in memory": run, "as JSON": Run.from_json(run.to_json()), "in a store": run.id}[kept]
+    with pytest.raises(DefinitionError, match=r"was given output=.*pass it to resume too"):
+        await gateway.resume(held, decisions={"c1": True}, **options)
+    assert len(model.requests) == 1
+    done = await gateway.resume(held, decisions={"c1": True}, output=Ticket, **options)
+    assert (done.output, done.messages[2].text) == (TICKET, "late")
+    with pytest.raises(DefinitionError, match="was given output="):
+        await gateway.resume(Run.from_json(done.to_json()), **options)
+
+
+async def test_the_output_is_not_needed_to_settle_calls_or_to_keep_an_answer():
+    model = ScriptedModel([ToolCall("c1", "look_up"), Answer(TICKET)])
+    options = {"model": model, "tools": [look_up.with_options(needs_approval=True)]}
+    run = await Gateway().run(messages="Hi", output=Ticket, **options)
+    run = await Gateway().resume(run, decisions={"c1": True}, max_steps=0, **options)
+    run = await Gateway().resume(run, output=Ticket, **options)
+    assert (await Gateway().resume(run, **options)).output == TICKET

@@ -97,9 +97,10 @@ def run(
         check_allowed(allow, source.tools)
         schema: Any = _read_schema(output) if output else None
         if stored:
-            outcome = _resumed(stored, prompt, model, system)
+            outcome = _resumed(stored, prompt, model, system, output)
         else:
-            outcome = Run(messages=read_history([system_prompt(system), prompt] if system else prompt))
+            history = read_history([system_prompt(system), prompt] if system else prompt)
+            outcome = Run(messages=history, _is_typed=output is not None)
         if file and file is not stored:
             file.check_replaceable_by(outcome)
         given = {name: value for name, value in model_options.items() if value is not None}
@@ -160,12 +161,14 @@ def _how_to_allow(names: list[str], file: RunFile | None) -> str:
     )
 
 
-def _resumed(file: RunFile, prompt: str, model: str | None, system: str | None) -> Run:
+def _resumed(file: RunFile, prompt: str, model: str | None, system: str | None, output: Path | None) -> Run:
     """Read a saved run, check it against the options, and add the prompt if that is new."""
     path, stored = file.path, file.read()
     # A run holds no address, so the provider's name alone could send the conversation to another server.
     if model is None and stored.model and not stored.model.startswith("local:"):
         raise DefinitionError(f"{path} was run with {stored.model}; give --model again, and --base-url if it had one")
+    if output is None and stored._is_typed:
+        raise DefinitionError(f"{path} was run with --output, and does not hold the schema; give --output again")
     if system and stored.messages[:1] != [system_prompt(system)]:
         raise DefinitionError(f"{path} was run with another system prompt, which cannot change; leave out --system")
     # The first command with --resume for --save goes on with its prompt, rather than ask it again.

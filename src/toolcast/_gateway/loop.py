@@ -62,6 +62,7 @@ class Loop:
 
     def __post_init__(self) -> None:
         self._may_force = True
+        self.run._is_typed |= self.output is not None
         # In how many turns each call has had each result, since the user last spoke. A pause does not reset it.
         earlier = _outcomes_by_turn(self.run.messages if self.resuming else ())
         self._repeats = Counter(outcome for outcomes in earlier for outcome in outcomes)
@@ -78,6 +79,8 @@ class Loop:
         if run.stop_reason == "done" and last_turn(history_of(run)) and not unanswered(run.messages):
             self._load_output()
             return run
+        if self.options.max_steps:  # Otherwise only the open calls are settled, and there will be no answer.
+            self._check_output_given()
         run.output = None
         journal = Journal(run, [hook for hook in (save, self.options.checkpoint) if hook is not None], queue)
         run.model = run.model or spec_of(self.models.current)
@@ -98,8 +101,17 @@ class Loop:
                 raise
         return run
 
+    def _check_output_given(self) -> None:
+        if self.run._is_typed and self.output is None:
+            raise DefinitionError(
+                f"run {self.run.id} was given output=, which a run does not keep; pass it to resume too, "
+                "or start another run with run.messages for an answer in text"
+            )
+
     def _load_output(self) -> None:
         """A finished run holds its answer as text."""
+        if self.run.output is None:
+            self._check_output_given()
         try:
             if self.output:
                 self.run.output = self.output.load(self.run.text)

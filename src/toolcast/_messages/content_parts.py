@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import base64
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from toolcast._messages.media import Document, Image, Part
@@ -11,10 +11,19 @@ from toolcast._messages.media import Document, Image, Part
 _FILES = ("image", "image_url", "input_image", "document", "document_url", "file", "input_file")
 
 
-def read_cache_marks(parts: Sequence[Any]) -> dict[int, str]:
-    """By position, the lifetime of each part's `cache_control`."""
-    marks = {at: part.get("cache_control") for at, part in enumerate(parts) if isinstance(part, Mapping)}
-    return {at: str(mark.get("ttl") or "5m") for at, mark in marks.items() if isinstance(mark, Mapping)}
+def read_cache_mark(holder: Any) -> str:
+    """The lifetime of a dict's `cache_control`, or "" if it has none."""
+    mark = holder.get("cache_control") if isinstance(holder, Mapping) else None
+    return str(mark.get("ttl") or "5m") if isinstance(mark, Mapping) else ""
+
+
+def read_cache_marks(message: Mapping[str, Any], content: Any) -> dict[int, str]:
+    """By position among the message's parts and then its calls. A mark on the message itself is one on the last."""
+    parts = content if isinstance(content, list | tuple) else [content] if content else []
+    marks = [read_cache_mark(part) for part in (*parts, *(message.get("tool_calls") or ()))]
+    if marks:
+        marks[-1] = marks[-1] or read_cache_mark(message)
+    return {at: ttl for at, ttl in enumerate(marks) if ttl}
 
 
 def read_part(part: Any) -> Part:

@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import Any
 
 from toolcast._errors import DefinitionError, InvalidArguments
-from toolcast._messages.content_parts import read_cache_marks, read_part
+from toolcast._messages.content_parts import read_cache_mark, read_cache_marks, read_part
 from toolcast._messages.decision import Decision, Decisions, match_decisions
 from toolcast._messages.media import media_of
 from toolcast._messages.message import (
@@ -56,7 +56,7 @@ def with_system(history: list[Entry], system: str | None) -> list[Entry]:
     if system is None:
         return history
     rest = [entry for entry in history if not (isinstance(entry, Message) and entry._replaceable)]
-    prompt = system_prompt(system)
+    [prompt] = _entries([system_prompt(system)])
     return [prompt, *rest] if system and rest[:1] != [prompt] else rest
 
 
@@ -146,15 +146,16 @@ def _entry(given: Any) -> Entry:
     if unread := [key for key in _OF_OTHER_FORMATS if given.get(key)]:
         raise ValueError(f"{unread[0]!r} is not part of an OpenAI-style message, and would be lost; use a Message")
     content = given.get("content") or given.get("refusal") if role == "assistant" else given["content"]
-    marks: dict[int, str] = {}
+    marks = read_cache_marks(given, content)
     if content is None:
         content = ""
     elif content and isinstance(content, list | tuple):
-        marks = read_cache_marks(content) if role in ("system", "developer", "user") else {}
         content = [read_part(part) for part in content]
-        content = content if marks or media_of(tuple(content)) else "\n".join(content)
+        content = content if (marks and role != "tool") or media_of(tuple(content)) else "\n".join(content)
     if role == "tool":
-        return ToolResult(str(given["tool_call_id"] or ""), given.get("name", ""), content)
+        result = ToolResult(str(given["tool_call_id"] or ""), given.get("name", ""), content)
+        result._cache_mark = marks[max(marks)] if marks else read_cache_mark(given)  # A result is sent as one block.
+        return result
     calls = [_call(call) for call in given.get("tool_calls") or ()]
     return with_cache_marks(Message("system" if role == "developer" else role, content, tool_calls=calls), marks)
 

@@ -148,7 +148,7 @@ class Message:
     _replaceable: bool = field(init=False, repr=False, compare=False)
     """It came from `system=`, so the next `system=` takes its place."""
     _cache_marks: tuple[tuple[int, str], ...] = field(init=False, repr=False, compare=False)
-    """The position and lifetime of each part on which the caller wrote a `cache_control`."""
+    """The position and lifetime of each part on which the caller wrote a `cache_control`. Calls count as last parts."""
 
     def __init__(
         self,
@@ -211,8 +211,9 @@ def cache_marks_of(message: Message) -> dict[int, str]:
 
 
 def with_calls(message: Message, calls: Sequence[ToolCall]) -> Message:
-    """A copy that keeps the turn as received."""
-    return with_turn(replace(message, tool_calls=tuple(calls)), message._turn)
+    """A copy that keeps the turn as received, and the cache marks."""
+    copy = with_turn(replace(message, tool_calls=tuple(calls)), message._turn)
+    return with_cache_marks(copy, cache_marks_of(message))
 
 
 def system_prompt(content: Content) -> Message:

@@ -36,6 +36,8 @@ class ToolResult(BaseEvent):
     text: str
     is_error: bool
     exception: BaseException | None = field(compare=False)
+    _cache_mark: str = field(repr=False, compare=False)
+    """The lifetime of a `cache_control` that the caller wrote on it."""
 
     def __init__(
         self,
@@ -54,6 +56,7 @@ class ToolResult(BaseEvent):
         self.text = cut_text(text_of(self.content), max_chars or limits.result_chars)
         self.is_error = is_error
         self.exception = exception
+        self._cache_mark = ""
 
     @property
     def images(self) -> tuple[Image, ...]:

@@ -36,6 +36,8 @@ class Run(Generic[OutputT]):
     """What the provider said about a reply that ended the run without an answer, such as why it refused."""
     output: OutputT | None = field(default=None, compare=False)
     """The validated answer of a run that was given `output=` and is "done". It is stored as `text`."""
+    _is_typed: bool = field(default=False, repr=False, compare=False)
+    """It was given `output=`. A type cannot be stored, so `resume` must be given it again."""
 
     @property
     def text(self) -> str:

@@ -9,6 +9,7 @@ The run (`?` marks an optional field):
     id, model, stop_reason, steps, stop_detail?
                       As on `Run`.
     usage             input_tokens, output_tokens, cached_tokens, reasoning_tokens and cache_write_tokens?.
+    typed?            True if the run was given `output=`.
     started           The ids of the interrupted calls. The last turn's other calls without a result are pending.
     sent_at?          By id, the Unix time at which an interrupted call was handed to a worker.
     waits_in?         By id, the run in which a call was left waiting, if that is another run or the call is of an
@@ -22,7 +23,8 @@ A message:
     replaceable?      Whether a later `system=` replaces this system message. The default is true for the first
                       message, and false for any other.
     reasoning?        Text.
-    cache_marks?      A list of {part, ttl}: the cache marks that the application wrote itself.
+    cache_marks?      A list of {part, ttl}: the cache marks that the application wrote itself. Calls count as parts,
+                      after those of the content.
     citations?        A list of {url?, title?, quote?, span?}.
     tool_calls?       A list of {id, name, arguments, error?}, in the author's names and shapes. Arguments that are not
                       JSON are kept as text. A call with an `error` is never run.
@@ -37,6 +39,7 @@ A result:
     content           The whole result, in the form of a message's content.
     text?             What the model gets, where that differs from the text of `content`.
     value_is?         "json" if `value` is the content parsed, and "none" if it is None. Otherwise it is the content.
+    cache_mark?       The lifetime of a cache mark that the application wrote on it.
 """
 
 from __future__ import annotations
@@ -94,7 +97,12 @@ def write_run(run: dict[str, Any], cache: dict[Any, Any]) -> str:
         if written := run["usage"].cache_write_tokens:
             head["usage"]["cache_write_tokens"] = written
         started, sent_at, waits_in = _write_progress(run["messages"], run["id"])
-        optional = {"stop_detail": run["stop_detail"], "sent_at": sent_at, "waits_in": waits_in}
+        optional = {
+            "stop_detail": run["stop_detail"],
+            "typed": run["_is_typed"],
+            "sent_at": sent_at,
+            "waits_in": waits_in,
+        }
         head |= {"started": started} | {name: value for name, value in optional.items() if value}
         # What could not be opened again must fail now, while the run is still at hand.
         _read_stored(head | {"started": [], "messages": []})
@@ -135,7 +143,7 @@ def _cache_key(entry: Entry, index: int) -> Any:
     if not isinstance(content, str):
         content = tuple(part if isinstance(part, str) else key_of(part) for part in content)
     if isinstance(entry, ToolResult):
-        return entry.call_id, entry.name, entry.is_error, content, entry.text, type(entry.value)
+        return entry.call_id, entry.name, entry.is_error, content, entry.text, type(entry.value), entry._cache_mark
     try:  # The quickest snapshot that tells 1 from 1.0 and true. It is only compared, and never loaded.
         calls = pickle.dumps([(call.id, call.name, call.arguments, call.error) for call in entry.tool_calls])
     except (pickle.PicklingError, TypeError, AttributeError, RecursionError):
@@ -200,6 +208,8 @@ def write_result(result: ToolResult) -> Stored:
         stored["value_is"] = "none"
     elif _holds_json(result):
         stored["value_is"] = "json"
+    if result._cache_mark:
+        stored["cache_mark"] = result._cache_mark
     return stored
 
 
@@ -255,6 +265,7 @@ def _read_stored(stored: Stored) -> dict[str, Any]:
             "steps": _field(stored, "steps", int),
             "stop_reason": _field(stored, "stop_reason", str),
             "stop_detail": _field(stored, "stop_detail", str, ""),
+            "_is_typed": _field(stored, "typed", bool, False),
         }
         started = _field(stored, "started", list)
         waits_in = _field(stored, "waits_in", dict, {})
@@ -324,6 +335,7 @@ def _read_citation(stored: Any) -> Citation:
 def read_result(stored: Stored) -> ToolResult:
     result = ToolResult(_field(stored, "call_id", str), _field(stored, "name", str), "")
     result.is_error = _field(stored, "is_error", bool)
+    result._cache_mark = _field(stored, "cache_mark", str, "")
     result.content = content = _read_content(stored)
     result.text = _field(stored, "text", str, text_of(content))
     result.value = content if isinstance(content, str) else content[0] if len(content) == 1 else list(content)

@@ -248,12 +248,14 @@ def system_parts(prompt: Prompt) -> UserTurn:
     return UserTurn(parts, marks)
 
 
+def cache_control(ttl: str | None) -> Json:
+    """The member that marks a block for this long, if at all."""
+    return {"cache_control": {"type": "ephemeral"} | ({} if ttl == "5m" else {"ttl": ttl})} if ttl else {}
+
+
 def marked_blocks(turn: UserTurn, write: Callable[[Part], Json]) -> list[Json]:
     """The turn's parts, each with the `cache_control` that the caller wrote on it."""
-    blocks = [write(part) for part in turn.parts]
-    for position, ttl in turn.cache_marks.items():
-        blocks[position]["cache_control"] = {"type": "ephemeral"} | ({} if ttl == "5m" else {"ttl": ttl})
-    return blocks
+    return [write(part) | cache_control(turn.cache_marks.get(at)) for at, part in enumerate(turn.parts)]
 
 
 def object_setting(settings: Mapping[str, Any], name: str) -> Mapping[str, Any]:

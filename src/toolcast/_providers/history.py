@@ -85,7 +85,7 @@ class WireHistory:
             calls = [WireCall(self._fitting_id(call.id), *self._show(call)) for call in message.tool_calls]
             notes = ["(an image that the assistant made)"] * len(message.images)  # No wire takes another's.
             notes += ["(a document that the assistant made)"] * len(message.documents)
-            turn = ModelTurn("\n".join(filter(None, [message.text, *notes])), calls)
+            turn = ModelTurn("\n".join(filter(None, [message.text, *notes])), calls, cache_marks=_turn_marks(message))
         else:
             turn = own_turn(message, self._provider, self._show, self._own_id)
             turn = turn._replace(moved=message._turn.setting != self.setting)
@@ -125,6 +125,12 @@ def _system_prompt(history: Sequence[Entry]) -> tuple[str, dict[int, str]]:
                 marks[len(system) + len(text_of(parts_of(entry.content)[: position + 1]))] = ttl
             system += entry.text
     return system, marks
+
+
+def _turn_marks(message: Message) -> dict[int, str]:
+    """An assistant's parts are sent as one text, which takes the last of their marks."""
+    parts = len(parts_of(message.content))
+    return {max(at - parts + 1, 0): ttl for at, ttl in cache_marks_of(message).items()}
 
 
 def _results_by_call(history: Sequence[Entry]) -> dict[str, ToolResult]:
@@ -194,7 +200,7 @@ def wire_result(call_id: str, name: str, result: ToolResult | None, shown: Mappi
     text = "\n".join(filter(None, [result.text, *(part for part in parts if isinstance(part, str))]))
     if not text.strip():  # Several providers refuse an empty result.
         text = f"(see the {'image' if isinstance(media[0], Image) else 'document'})" if media else json.dumps(text)
-    return WireResult(call_id, name, text, media, result.is_error)
+    return WireResult(call_id, name, text, media, result.is_error, result._cache_mark)
 
 
 def _is_object(arguments: Any) -> bool:

@@ -33,6 +33,8 @@ class WireTool(NamedTuple):
     """Where strictness is one flag for the whole request, this is the same for every tool."""
     dialect: str
     """Empty for a client's tool, unless the format shows which it is."""
+    cache_mark: str = ""
+    """The lifetime of a mark that the caller wrote on it."""
 
 
 class WireOutput(NamedTuple):
@@ -62,6 +64,7 @@ class WireResult(NamedTuple):
     media: Sequence[Media]
     """To a provider, only the images and documents that its profile says it takes, as in a user's turn."""
     is_error: bool
+    cache_mark: str = ""
 
 
 class UserTurn(NamedTuple):
@@ -82,6 +85,8 @@ class ModelTurn(NamedTuple):
     reasoning: str = ""
     signature: str = ""
     """These two are read from a request. They are written only as part of `own`: no provider takes another's."""
+    cache_marks: Mapping[int, str] = {}
+    """As in a user's turn, where `text` has position 0 and the calls follow it."""
 
 
 class ResultsTurn(NamedTuple):

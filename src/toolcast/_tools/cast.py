@@ -7,10 +7,10 @@ import json
 import re
 from collections.abc import AsyncIterable, Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
-from typing import Any, Generic
+from functools import cache, cached_property, wraps
+from typing import Any, Generic, TypeVar
 
-from toolcast._blocking import wait_for
+from toolcast._blocking import blocking
 from toolcast._errors import DefinitionError, InvalidArguments
 from toolcast._messages.decision import Decisions, match_decisions
 from toolcast._messages.errors import ProviderError
@@ -40,6 +40,20 @@ from toolcast._tools.strictness import Strict, choose_strict
 # Where a provider omits or repeats an id, this is added to it. It depends only on the reply, so that a decision
 # can name the call, and it comes off again in what goes back.
 _ADDED_TO_ID = re.compile(r"tc_[0-9a-f]{16}$")
+
+
+_Respond = TypeVar("_Respond", bound=Callable[..., Any])
+
+
+def _reading_in_place(respond: _Respond) -> _Respond:
+    """LiteLLM's streams can be read both ways, and work only in the one that they were asked in."""
+
+    @wraps(respond)
+    def begin(self: Any, reply: Any, **options: Any) -> Any:
+        is_two_way = isinstance(reply, Iterator) and isinstance(reply, AsyncIterable)
+        return respond(self, list(reply) if is_two_way else reply, **options)
+
+    return begin  # type: ignore[return-value]
 
 
 @public()
@@ -229,28 +243,13 @@ class ToolsetCast(Generic[OutputT]):
             _reply=read,
         )
 
-    def respond_sync(
-        self,
-        reply: Any,
-        *,
-        messages: Iterable[Any] = (),
-        context: Any = None,
-        decisions: Decisions = None,
-        max_concurrency: int = 16,
-    ) -> Step[OutputT]:
-        """`respond`, for code that is not async."""
-        if isinstance(reply, Iterator) and isinstance(reply, AsyncIterable):
-            reply = list(reply)  # LiteLLM's streams offer both ways, and work only in the one that they were asked in.
-        return wait_for(
-            self.respond(
-                reply, messages=messages, context=context, decisions=decisions, max_concurrency=max_concurrency
-            )
-        )
+    respond_sync = blocking(_reading_in_place(respond))
 
     @cached_property
     def digest(self) -> str:
         """Changes whenever the model would be shown something else."""
-        shown = [*self.wire_tools, *self.built_in, *([self.output.wire] if self.output and self.output.wire else [])]
+        tools = [tool[:-1] for tool in self.wire_tools]  # A cache mark is not shown.
+        shown = [*tools, *self.built_in, *([self.output.wire] if self.output and self.output.wire else [])]
         return hashlib.sha256(json.dumps(shown).encode()).hexdigest()
 
     @cached_property

@@ -43,7 +43,7 @@ class CastTool:
         schema = cast.wire_schema
         if self._overflow:
             schema = schema | {"description": joined([self._overflow, schema.get("description", "")])}
-        self.wire = WireTool(self.name, self.description, schema, strict, cast.dialect.name)
+        self.wire = WireTool(self.name, self.description, schema, strict, cast.dialect.name, tool.options._cache_mark)
 
     @property
     def schema(self) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
 
 from toolcast._errors import DefinitionError
+from toolcast._messages.content_parts import read_cache_mark
 from toolcast._messages.declaration import check_written
 from toolcast._schema.errors import Path, quote, spell_path, suggest
 from toolcast._schema.values import check_sharing, kind_of
@@ -154,6 +155,8 @@ def _read_entry(entry: _Unread, in_python: bool) -> ToolEntry:
         if handler is not None and request is not None:
             raise DefinitionError('a ToolType has a "handler" or a "request", not both; keep one')
         schema, options = _schema(fields), _options(fields)
+        if mark := read_cache_mark(outer) or read_cache_mark(fields):
+            options["_cache_mark"] = mark
         if in_python:
             check_sharing(options, "its shared dicts and lists")
     except DefinitionError as error:

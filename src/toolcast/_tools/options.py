@@ -64,9 +64,13 @@ class Options:
     output_schema: Mapping[str, Any] | None = None
     annotations: Mapping[str, Any] = field(default_factory=dict)
     middleware: Sequence[Middleware] = ()
+    _cache_mark: str = ""
+    """The lifetime of a `cache_control` on the dict that the tool was read from."""
 
     def changed(self, tool_name: str, changes: Mapping[str, Any]) -> Options:
         for name, value in changes.items():
+            if name == "_cache_mark":
+                continue
             if name not in _RULES:
                 known = suggest(name, _RULES)
                 raise DefinitionError(f"tool {tool_name!r} has no option {name!r}. {known}")

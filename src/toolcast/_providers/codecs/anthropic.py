@@ -19,6 +19,7 @@ from toolcast._messages.reply import Usage, token_count
 from toolcast._providers.codec import (
     Codec,
     alternating,
+    cache_control,
     marked_blocks,
     mend,
     object_setting,
@@ -80,6 +81,7 @@ class AnthropicMessages(Codec):
         return [
             {"name": tool.name, "description": tool.description, "input_schema": tool.schema}
             | ({"strict": True} if tool.strict else {})
+            | cache_control(tool.cache_mark)
             for tool in tools
         ]
 
@@ -143,6 +145,7 @@ class AnthropicMessages(Codec):
     def write_model(self, turn: ModelTurn) -> list[Json]:
         if turn.own is None:
             blocks = [_block(turn.text), *map(_tool_use, turn.calls)]
+            blocks = [block | cache_control(turn.cache_marks.get(at)) for at, block in enumerate(blocks)]
         else:
             blocks = mend(turn, lambda block: block["type"] == "tool_use", lambda block, call: block | _tool_use(call))
             if blocks and blocks[-1]["type"] == "thinking" and not blocks[-1].get("signature"):
@@ -155,6 +158,7 @@ class AnthropicMessages(Codec):
             {"type": "tool_result", "tool_use_id": result.id}
             | {"content": [_block(result.text), *map(_block, result.media)] if result.media else result.text}
             | ({"is_error": True} if result.is_error else {})
+            | cache_control(result.cache_mark)
             for result in results
         ]
         return [{"role": "user", "content": blocks}]

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from toolcast._providers.codec import cache_control
 from toolcast._providers.wire import CacheTime, Json
 
 MOST_MARKS = 4
@@ -41,6 +42,12 @@ def wanted_marks(messages: Sequence[Json]) -> list[int | str]:
     return [*latest[:1], "system", "tools", *latest[1:]]
 
 
+def added_blocks(extra: Mapping[str, Any], last_message: int) -> dict[int | str, Any]:
+    """What the caller's settings append. On the request itself, `cache_control` stands for a mark on the last block."""
+    last = {"content": extra.get("messages"), "cache_control": extra.get("cache_control")}
+    return {"tools": extra.get("tools"), last_message: [last]}
+
+
 def _lifetimes(blocks: Any) -> Iterator[str]:
     for block in blocks if isinstance(blocks, list | tuple) else ():
         if isinstance(block, Mapping):
@@ -59,27 +66,16 @@ def with_cache_control(body: Json, extra: Mapping[str, Any], time: CacheTime) ->
         "system": system,
         **{index: message["content"] for index, message in enumerate(messages)},
     }
-    # On the request itself, `cache_control` stands for a mark on the last block.
-    last = {"content": extra.get("messages"), "cache_control": extra.get("cache_control")}
-    added = {"tools": extra.get("tools"), "system": extra.get("system"), len(messages) - 1: [last]}
+    added = added_blocks(extra, len(messages) - 1) | {"system": extra.get("system")}
     wanted = [key for key in wanted_marks(messages) if sections[key]]
     marked = body | {"messages": messages}
     for key, ttl in choose_marks(sections, added, wanted, time).items():
         blocks = list(sections[key])
         # A deferred tool is not in the prompt, and takes no mark.
         for index in [index for index, block in enumerate(blocks) if not block.get("defer_loading")][-1:]:
-            blocks[index] = blocks[index] | {"cache_control": {"type": "ephemeral", **_ttl(ttl)}}
+            blocks[index] = blocks[index] | cache_control(ttl)
         if isinstance(key, str):
             marked[key] = blocks
         else:
             messages[key] = messages[key] | {"content": blocks}
     return marked
-
-
-def cache_point(time: CacheTime) -> Json:
-    """Bedrock's mark, which is a block of its own."""
-    return {"cachePoint": {"type": "default", **_ttl(time)}}
-
-
-def _ttl(time: CacheTime) -> Json:
-    return {"ttl": time} if time == "1h" else {}

@@ -6,6 +6,7 @@ import base64
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import takewhile
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -21,6 +22,7 @@ from toolcast._providers.codec import (
     mend,
     object_setting,
     renamed_settings,
+    system_parts,
 )
 from toolcast._providers.codecs.anthropic import (
     BINDING_BETA,
@@ -29,7 +31,7 @@ from toolcast._providers.codecs.anthropic import (
     settle_stale_thinking,
     thinks_freely,
 )
-from toolcast._providers.codecs.bedrock_cache import with_cache_points
+from toolcast._providers.codecs.bedrock_cache import with_cache_points, with_own_points, without_refused_points
 from toolcast._providers.codecs.bedrock_stream import ConverseAssembler, ConverseWriter, failure_of, is_call
 from toolcast._providers.effort import ROOM_TO_THINK, write_effort
 from toolcast._providers.prompt_builder import PromptBuilder, expect, invalid_request, read_tool
@@ -65,7 +67,7 @@ class BedrockConverse(Codec):
         for tool in tools:
             spec = {"name": tool.name, "description": tool.description, "inputSchema": {"json": tool.schema}}
             declared.append({"toolSpec": {key: held for key, held in (spec | {"strict": tool.strict}).items() if held}})
-        return declared
+        return with_own_points(declared, dict(enumerate(tool.cache_mark for tool in tools)), self.quirks)
 
     def sdk_arguments(self, tools: Sequence[WireTool]) -> Json:
         return {"toolConfig": {"tools": self.declare(tools)}} if tools else {}
@@ -104,7 +106,8 @@ class BedrockConverse(Codec):
             fields = body.setdefault("additionalModelRequestFields", {})
             fields |= {"thinking": DROP_STALE_THINKING, "anthropic_beta": [BINDING_BETA]}
         if prompt.system:
-            body["system"] = [{"text": prompt.system}]
+            system = system_parts(prompt) if prompt.system_marks and "caches" in quirks else UserTurn([prompt.system])
+            body["system"] = with_own_points(map(_block, system.parts), system.cache_marks, quirks)
         if prompt.output and not object_setting(prompt.extra, "outputConfig").get("textFormat"):
             schema = {"jsonSchema": {"name": prompt.output.name, "schema": compact(prompt.output.schema)}}
             body["outputConfig"] = {"textFormat": {"type": "json_schema", "structure": schema}}
@@ -120,17 +123,19 @@ class BedrockConverse(Codec):
             messages = bridged(messages, lambda message: "toolResult" in message["content"][0], [{"text": "OK."}])
         names: Counter[str] = Counter()
         joined = [apart for message in alternating(messages, "content") for apart in _documents_apart(message)]
+        joined = [without_refused_points(message, self.quirks) for message in joined]
         return [message | {"content": _named_once(message["content"], names)} for message in joined]
 
     def write_user(self, turn: UserTurn) -> list[Json]:
-        blocks = [_block(part) for part in turn.parts]
+        blocks = with_own_points(map(_block, turn.parts), turn.cache_marks, self.quirks)
         if any("document" in block for block in blocks) and not any("text" in block for block in blocks):
             blocks.insert(0, _block("(see the document)"))  # One without text is refused.
         return [{"role": "user", "content": blocks}]
 
     def write_model(self, turn: ModelTurn) -> list[Json]:
         if turn.own is None:
-            blocks = [_block(turn.text), *map(_tool_use, turn.calls)]
+            marks = {at: ttl for at, ttl in turn.cache_marks.items() if at or turn.text.strip()}
+            blocks = with_own_points([_block(turn.text), *map(_tool_use, turn.calls)], marks, self.quirks)
         else:
             blocks = mend(turn, lambda block: is_call(block.get("toolUse")), lambda _, call: _tool_use(call))
         content = [block for block in map(_as_sent_back, blocks) if _goes_back(block)]
@@ -144,6 +149,7 @@ class BedrockConverse(Codec):
             content = [_block(result.text), *map(_block, inside)]
             failed = {"status": "error"} if result.is_error and "no_status" not in self.quirks else {}
             blocks.append({"toolResult": {"toolUseId": result.id, "content": content, **failed}})
+        blocks = with_own_points(blocks, dict(enumerate(result.cache_mark for result in results)), self.quirks)
         return [{"role": "user", "content": blocks}, *self.write_media_after(after)]
 
     def _fits_in_result(self, part: Part) -> bool:
@@ -240,8 +246,8 @@ def _block(part: Part) -> Json:
 
 def _documents_apart(message: Json) -> list[Json]:
     """A message with results may hold a document only inside one of them."""
-    results = [block for block in message["content"] if "toolResult" in block]
-    others = [block for block in message["content"] if "toolResult" not in block]
+    results = list(takewhile(lambda block: "toolResult" in block or "cachePoint" in block, message["content"]))
+    others = message["content"][len(results) :]
     if not (results and any("document" in block for block in others)):
         return [message]
     bridge = {"role": "assistant", "content": [{"text": "OK."}]}

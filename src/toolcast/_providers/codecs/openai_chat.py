@@ -13,6 +13,7 @@ from toolcast._providers.codec import (
     Assembler,
     Codec,
     bridged,
+    cache_control,
     marked_blocks,
     mend,
     offered,
@@ -20,7 +21,7 @@ from toolcast._providers.codec import (
     reported_failure,
     system_parts,
 )
-from toolcast._providers.codecs.openai_chat_cache import with_cache_marks
+from toolcast._providers.codecs.openai_chat_cache import marked_message, with_cache_marks
 from toolcast._providers.codecs.openai_chat_stream import (
     ChatAssembler,
     ChatWriter,
@@ -70,12 +71,15 @@ class OpenAIChat(Codec):
 
     def declare(self, tools: Sequence[WireTool]) -> list[Json]:
         declared = []
-        for name, description, schema, strict, _ in tools:
+        for name, description, schema, strict, _, mark in tools:
             function: Json = {"name": name, "description": description, "parameters": schema}
             if strict:
                 function["strict"] = True
-            declared.append({"type": "function", "function": function})
+            declared.append({"type": "function", "function": function} | cache_control(self._kept(mark)))
         return declared
+
+    def _kept(self, cache_mark: str | None) -> str | None:
+        return cache_mark if "cache_marks" in self.quirks else None
 
     def from_sdk(self, given: Any) -> Json:
         body = super().from_sdk(given)
@@ -103,7 +107,7 @@ class OpenAIChat(Codec):
         if prompt.tools or prompt.built_in:
             body |= self._write_tools(prompt)
         if prompt.cache and "cache_marks" in quirks:
-            body = with_cache_marks(body, prompt)
+            body = with_cache_marks(body, prompt.extra, prompt.cache)
         return Request("/chat/completions", body)
 
     def write_messages(self, prompt: Prompt) -> list[Json]:
@@ -176,14 +180,20 @@ class OpenAIChat(Codec):
             return [own | {"tool_calls": mended} if turn.mended else own]
         message: Json = {"role": "assistant"} | ({"content": turn.text} if turn.text.strip() else {})
         if turn.calls:
-            message["tool_calls"] = [self.write_call(call) for call in turn.calls]
-        return [message]
+            message["tool_calls"] = [
+                self.write_call(call) | cache_control(self._kept(turn.cache_marks.get(at)))
+                for at, call in enumerate(turn.calls, 1)
+            ]
+        return [marked_message(message, self._kept(turn.cache_marks.get(0)))]
 
     def write_call(self, call: WireCall) -> Json:
         return function_call(call.id, call.name, compact(call.arguments))
 
     def write_results(self, results: Sequence[WireResult]) -> list[Json]:
-        written: list[Json] = [{"role": "tool", "tool_call_id": r.id, "content": r.text} for r in results]
+        written = [
+            marked_message({"role": "tool", "tool_call_id": r.id, "content": r.text}, self._kept(r.cache_mark))
+            for r in results
+        ]
         return written + self.write_media_after(results)
 
     def read_request(self, path: str, body: Any) -> Prompt:

@@ -2,41 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
-from toolcast._providers.codecs.anthropic_cache import MOST_MARKS
-from toolcast._providers.wire import Json, Prompt
+from toolcast._providers.codec import cache_control
+from toolcast._providers.codecs.anthropic_cache import added_blocks, choose_marks
+from toolcast._providers.wire import CacheTime, Json
 
 
-def with_cache_marks(body: Json, prompt: Prompt) -> Json:
-    """Marks the history, the system prompt and the tools, in that order, for as long as marks by hand leave room."""
-    by_hand = list(_lifetimes([prompt.extra, prompt.built_in, body["messages"]]))
-    # A longer lifetime is refused after a shorter one, so ours is that of the marks by hand.
-    lifetimes = set(by_hand) or {str(prompt.cache)}
-    if len(lifetimes) > 1:
-        return body
-    mark = {"cache_control": {"type": "ephemeral"} | ({"ttl": "1h"} if "1h" in lifetimes else {})}
-    room, messages = MOST_MARKS - len(by_hand), list(body["messages"])
+def with_cache_marks(body: Json, extra: Mapping[str, Any], time: CacheTime) -> Json:
+    """A copy of the request with its marks. `extra` is what the caller's settings will add to it."""
+    messages, tools = list(body["messages"]), list(body.get("tools", ()))
+    sections: dict[int | str, Any] = {
+        "tools": tools,
+        **{index: [message, *message.get("tool_calls", ())] for index, message in enumerate(messages)},
+    }
     given = [index for index, message in enumerate(messages) if message["role"] != "assistant"]
-    for index in dict.fromkeys([*given[-1:], *([0] if prompt.system else [])]):
-        content = messages[index]["content"]
-        if room > 0 and not any(_lifetimes(content)):
-            *earlier, last = [{"type": "text", "text": content}] if isinstance(content, str) else content
-            messages[index] = messages[index] | {"content": [*earlier, last | mark]}
-            room -= 1
-    tools = list(body.get("tools", ()))
-    if room > 0 and (functions := [index for index, tool in enumerate(tools) if "function" in tool]):
-        tools[functions[-1]] = mark | tools[functions[-1]]
+    functions = [index for index, tool in enumerate(tools) if "function" in tool]
+    wanted = [*given[-1:], *(index for index in given[:-1] if messages[index]["role"] == "system")]
+    added = added_blocks(extra, len(messages) - 1)
+    for key, ttl in choose_marks(sections, added, [*wanted, "tools"] if functions else wanted, time).items():
+        if key == "tools":
+            tools[functions[-1]] = tools[functions[-1]] | cache_control(ttl)
+        else:
+            messages[key] = marked_message(messages[key], ttl)
     return body | {"messages": messages} | ({"tools": tools} if tools else {})
 
 
-def _lifetimes(value: Any) -> Iterator[str]:
-    """Of each mark. A tool's schema may have a property of the same name, which is no mark."""
-    if isinstance(value, Mapping):
-        if isinstance(mark := value.get("cache_control"), Mapping) and mark.get("type") == "ephemeral":
-            yield str(mark.get("ttl", "5m"))
-        value = list(value.values())
-    if isinstance(value, list | tuple):
-        for held in value:
-            yield from _lifetimes(held)
+def marked_message(message: Json, ttl: str | None) -> Json:
+    """The message with a mark on its last part."""
+    if not (ttl and (content := message.get("content"))):
+        return message
+    *earlier, last = [{"type": "text", "text": content}] if isinstance(content, str) else content
+    return message | {"content": [*earlier, last | cache_control(ttl)]}
