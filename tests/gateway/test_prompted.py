@@ -371,3 +371,59 @@ async def test_a_stream_that_has_begun_is_not_sent_again(gateway):
 def test_an_unknown_mode_is_refused():
     with pytest.raises(DefinitionError, match="tool_mode"):
         Model("llamacpp", tool_mode="prompt")
+
+
+OVEN = {
+    "name": "set_oven",
+    "description": "Set the oven.",
+    "parameters": {
+        "type": "object",
+        "properties": {
+            "fan": {"type": "string", "enum": ["LOW", "HIGH", "None"], "default": "LOW"},
+            "unit": {"type": "string", "enum": ["mB", "MB", "a, b", ""]},
+            "trays": {"type": "array", "items": {"type": "object", "properties": {"level": {"type": "integer"}}}},
+            "modes": {"type": "array", "items": {"type": "string", "enum": ["BAKE", "GRILL"]}},
+            "degrees": {"type": "integer", "description": "How hot", "maximum": 300},
+        },
+        "required": ["degrees"],
+    },
+}
+
+
+async def test_the_prompt_says_all_that_the_schema_does(gateway):
+    model = ScriptedModel(["Hello."], provider="llamacpp", tool_mode="prompted")
+    await gateway.complete_chat(model=model, messages="Hi", tools=[OVEN])
+    assert model.requests[0]["messages"][0]["content"].partition("these functions:\n")[2].splitlines() == [
+        "set_oven: Set the oven.",
+        "Arguments:",
+        '- degrees (integer): How hot. {"maximum": 300}',
+        "Optional, only if the user gives them:",
+        "- fan (string): One of: LOW, HIGH, None. Default: LOW.",
+        '- unit (string): One of: mB, MB, "a, b", "".',
+        "- trays (array)",
+        "  - each item (object)",
+        "    - level (integer, optional)",
+        "- modes (array)",
+        "  - each item (string): One of: BAKE, GRILL.",
+        'Shortest call: {"name": "set_oven", "arguments": {"degrees": ...}}',
+    ]
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        ({"fan": "high"}, {"fan": "HIGH"}),
+        ({"fan": "none"}, {"fan": "None"}),
+        ({"modes": ["grill", "BAKE"]}, {"modes": ["GRILL", "BAKE"]}),
+        ({"unit": "mb"}, None),
+    ],
+)
+async def test_the_server_lets_an_enum_be_lower_case_just_where_that_has_one_meaning(gateway, written, meant):
+    call = {"name": "set_oven", "arguments": {"degrees": 200} | written}
+    with Server(saying(json.dumps(call))) as server:
+        reply = await gateway.complete_chat(model=served(server, tool_mode="prompted"), messages="Hi", tools=[OVEN])
+    schema = server.asked[0].json["response_format"]["json_schema"]["schema"]
+    assert Draft202012Validator(schema).is_valid(call) == bool(meant)
+    assert (None if reply.tool_calls[0].error else reply.tool_calls[0].arguments) == (
+        meant and {"degrees": 200} | meant
+    )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -60,7 +61,26 @@ def _object(**members: Json) -> Json:
 def _arguments(tool: WireTool) -> Json:
     """A reference would point at the wrong root. The arguments are validated either way."""
     has_references = any("$ref" in node for node in everything(tool.schema))
-    return {"type": "object", "additionalProperties": True} if has_references else tool.schema
+    return {"type": "object", "additionalProperties": True} if has_references else _in_either_case(tool.schema)
+
+
+def _in_either_case(schema: Any) -> Any:
+    """A copy whose enums also take lower case, which is repaired later.
+
+    A model that is about to write "high", and may write only "LOW" or "HIGH", takes one of them by chance.
+    """
+    if not isinstance(schema, dict):
+        return schema
+    schema = dict(schema)
+    members = schema.get("enum", ()) if schema.get("type") == "string" else ()
+    spellings = Counter(member.lower() for member in members if isinstance(member, str) and member.isascii())
+    if lower := [spelling for spelling, count in spellings.items() if count == 1 and spelling not in members]:
+        schema["enum"] = [*members, *lower]
+    if "items" in schema:
+        schema["items"] = _in_either_case(schema["items"])
+    if "properties" in schema:
+        schema["properties"] = {name: _in_either_case(member) for name, member in schema["properties"].items()}
+    return schema
 
 
 class EnvelopeReader:

@@ -18,6 +18,7 @@ from toolcast._providers.envelope import (
     write_call,
     write_result,
 )
+from toolcast._providers.outline import outline_tool
 from toolcast._providers.prompt_builder import PromptBuilder
 from toolcast._providers.provider import Provider
 from toolcast._providers.wire import (
@@ -161,8 +162,8 @@ class Prompted(Codec):
         if not tools:
             return f"{_FORMAT}\n{to_answer}"
         rules = [_FORMAT, _TO_CALL, *[to_answer] * may_answer, _ON_ARGUMENTS]
-        declared = (line for tool in tools for line in outline(tool.name, tool.schema, [], tool.description))
-        return "\n".join([*rules, "", "You can call these functions:", *declared])
+        declared = "\n\n".join("\n".join(outline_tool(tool)) for tool in tools)
+        return "\n".join([*rules, "", "You can call these functions:", declared])
 
     def _plain_turns(self, turn: WireTurn) -> Iterator[UserTurn | ModelTurn]:
         if isinstance(turn, UserTurn):
@@ -244,21 +245,6 @@ class _PromptedAssembler(Assembler):
             yield Delta(
                 "arguments", call.arguments if isinstance(call.arguments, str) else dumps(call.arguments), position
             )
-
-
-def outline(title: str, schema: Any, facts: list[str], description: str = "", indent: str = "") -> Iterator[str]:
-    """A schema as a nested list, which is shorter than its JSON and which small models follow better."""
-    rest = dict(schema) if isinstance(schema, dict) else {"schema": schema}
-    properties, required = rest.pop("properties", {}), rest.pop("required", ())
-    kind = rest.pop("type") if isinstance(rest.get("type"), str) else None
-    description = " ".join(filter(None, [description, rest.pop("description", "")]))
-    facts = [kind, *facts] if kind and facts else facts
-    facts += [f"{keyword} {dumps(value, separators=(', ', ': '))}" for keyword, value in rest.items()]
-    yield title + (f" ({', '.join(facts)})" if facts else "") + (f": {description}" if description else "")
-    for name, member in properties.items():
-        yield from outline(
-            f"{indent}- {name}", member, ["required" if name in required else "optional"], "", indent + "  "
-        )
 
 
 def _results_turn(results: Sequence[WireResult]) -> UserTurn:

@@ -10,7 +10,8 @@ from itertools import count
 from typing import Any, Literal, NamedTuple
 
 from toolcast._errors import InvalidArguments
-from toolcast._providers.prompted import Prompted, outline
+from toolcast._providers.outline import outline
+from toolcast._providers.prompted import Prompted
 from toolcast._providers.provider import Provider
 from toolcast._providers.wire import Said, WireOutput, WireReply, WireTool
 from toolcast._schema.casting.cast import SchemaCast
@@ -77,7 +78,7 @@ class CastOutput:
             self.wire = WireOutput(name, schema, strict)
         # A server that only compiles the schema into a grammar never shows it to the model.
         if self.way == "prompt" or (self.way == "native" and provider.output == "alone"):
-            self.instruction = "\n".join([_IN_PROMPT, *outline("", schema, [])])  # Shown JSON, a small model copies it.
+            self.instruction = "\n".join([_IN_PROMPT, *outline("", schema)])  # Shown JSON, a small model copies it.
 
     def is_final(self, wire_name: str) -> bool:
         """Whether a call is to the final tool. Its arguments are then the answer's text, and it is no call."""
