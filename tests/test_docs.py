@@ -10,7 +10,6 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-FENCE = re.compile(r"^( *)```python\n(.*?)^\1```", re.DOTALL | re.MULTILINE)
 USES_THE_MODEL = re.compile(r"""(model=|Model\()["']local\b""")
 
 RUNNER = """
@@ -24,12 +23,12 @@ with asyncio.Runner() as runner:
 """
 
 
-def snippets(page):
+def snippets(page, language="python"):
     """Each starts with blank lines, so that a traceback gives its line on the page."""
     text = page.read_text(encoding="utf-8")
     return [
         "\n" * text.count("\n", 0, found.start(2)) + re.sub(f"(?m)^{found[1]}", "", found[2])
-        for found in FENCE.finditer(text)
+        for found in re.finditer(rf"(?ms)^( *)```(?:{language})\n(.*?)^\1```", text)
     ]
 
 

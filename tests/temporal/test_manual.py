@@ -1,9 +1,13 @@
-"""The snippets of docs/workers.md only define functions, since they need a server. Here they get one."""
+"""The snippets of docs/workers.md need a server, so its Python only defines functions. Here they get one."""
+
+import shlex
+import subprocess
 
 import pytest
+from support.mcp import TOOLCAST
 from test_docs import ROOT, snippets
 
-from toolcast import Toolset
+from toolcast import Toolset, load_tools
 from toolcast.testing import ScriptedModel
 
 pytestmark = pytest.mark.service
@@ -45,3 +49,16 @@ async def test_middleware_on_one_end_runs_once(page, client, queue):
     async with worker:
         await far.call("ping")
     assert seen == ["audit", "policy"]
+
+
+async def test_the_worker_command(page, address):
+    [block] = snippets(ROOT / "docs" / "workers.md", "sh")
+    arguments = shlex.split(block.partition("\ntoolcast ")[2].replace("127.0.0.1:7233", address))
+    model = ScriptedModel([("calculate", {"expression": "6 * 7"}), "Done."])
+    with subprocess.Popen([*TOOLCAST, *arguments], cwd=ROOT, stderr=subprocess.PIPE, text=True) as worker:
+        try:
+            assert any("serving" in line for line in worker.stderr)
+            run = await page["ask"](model, "6 times 7?", load_tools(ROOT / "examples" / "tools.py"), address)
+        finally:
+            worker.kill()
+    assert run.messages[-2].text == "42"
