@@ -41,6 +41,7 @@ def check_tools(
     `tools` is a source, as the command takes it, or whatever a `Toolset` takes. `providers` are all by default, and
     `strict` adds their strict modes. `ignore` holds "rule" or "rule:tool". Findings that are in the file
     `baseline` are left out, and `update` first puts them all there. Raises `DefinitionError` if no tool can be read.
+    Otherwise an unreadable entry or a repeated name is a finding, and the check goes on.
     """
     check = Check(providers, strict, ignore, baseline, update)
     if isinstance(tools, str | os.PathLike):

@@ -43,7 +43,16 @@ class Report:
         return any(SEVERITIES.index(finding.severity) <= SEVERITIES.index(on) for finding in self.findings)
 
     def to_dict(self) -> dict[str, Any]:
-        """What `toolcast check --json` prints."""
+        """What `toolcast check --json` prints.
+
+        source      What was checked.
+        summary     The counts `tools`, `tokens`, `error`, `warning` and `advice`.
+        providers   By name, the counts `accepted`, `lossy` and `refused`, and `tokens` as cast.
+        tools       For each, `name`, `file`, `line`, `bytes` and `tokens` as written, and under `providers` its
+                    `verdict` and its `tokens` as cast.
+        findings    For each, the fields of a `Finding`.
+        baseline    The number of `known` findings, and the `stale` entries.
+        """
         return {
             "source": self._source,
             "summary": self._summary(),

@@ -106,7 +106,7 @@ class RunFile:
             raise self._failure(error, reading=False) from None
 
     def _replace(self, text: str) -> None:
-        # Only its owner can read it, since it holds the conversation.
+        # Only its owner can read it, since it holds the conversation. A kill in mid-write leaves this draft behind.
         handle, draft = tempfile.mkstemp(dir=self._target.parent, prefix=f".{self._target.name}.")
         lock = None
         try:

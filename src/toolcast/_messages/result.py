@@ -25,6 +25,9 @@ class ToolResult(BaseEvent):
 
     `value` is what the handler returned, and `content` is all of it as text (or as text, images and documents).
     `text` is what the model gets: the text of `content`, cut to the limit.
+
+    After a failure, `exception` is `InvalidArguments`, a `TimeoutError` or whatever the handler raised. It is None
+    where nothing was raised, as for an unknown tool or a denied call.
     """
 
     role: ClassVar[Literal["tool"]] = "tool"

@@ -49,7 +49,7 @@ from toolcast.temporal._workflow import (
 
 _MOST_ATTEMPTS = 2**31 - 1
 _SECONDS_SURELY_KEPT = 1800  # Half of Temporal's shortest retention period, to allow for clocks that differ.
-_LONGEST_ID = 255
+_LONGEST_ID = 255  # A longer workflow id is replaced by its hash.
 _SECONDS_TO_CANCEL = 5
 _UNKNOWN = "Its outcome is unknown: it may or may not have taken effect."
 _REFUSALS = (
@@ -76,6 +76,7 @@ def remote(
 
     Args:
         send_context: Gives the JSON that workers get of a call's `context=`. Without it they get none.
+            It may be async, and a plain function runs on the event loop.
         queue_timeout: Seconds that a call may wait for a worker, after which it is withdrawn.
         heartbeat_timeout: Seconds of silence after which a worker counts as lost.
         max_payload_bytes: The most for one call's arguments, and for its result, after any codec. A larger result is

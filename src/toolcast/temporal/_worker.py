@@ -52,6 +52,7 @@ def create_worker(
 
     Args:
         make_context: Gives a handler's `ToolContext.value`, from what the caller's `send_context` gave.
+            It may be async, and a plain function runs on the event loop.
         max_concurrency: How many calls run here at a time.
         shutdown_timeout: Seconds that running calls get to finish when the worker is shut down.
     """

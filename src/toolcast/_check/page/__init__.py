@@ -2,6 +2,9 @@
 
 The styles, the scripts and the report as JSON are put into `report.html`, whose Content-Security-Policy allows those
 and nothing else. The scripts draw the page from the JSON.
+
+`/` goes to the filter. The arrows, Home, End, Page Up and Page Down choose a cell, and Enter and Escape go to its
+details and back.
 """
 
 from __future__ import annotations
