@@ -8,6 +8,7 @@ import re
 from codecs import BOM_UTF8
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator, Mapping, Sequence
 from contextlib import aclosing, asynccontextmanager, nullcontext, suppress
+from functools import lru_cache
 from itertools import chain
 from typing import Any
 from weakref import WeakSet
@@ -35,6 +36,7 @@ _KEEP_ALIVE = re.compile(rb"(?:\s|:[^\n]*+\n)*+")  # Blank lines, or the comment
 _MOST_OF_PAGE = 1_000_000
 _SECONDS_TO_CLOSE = 1
 _LONGEST_WAIT = 120.0
+_parsed_url = lru_cache(maxsize=64)(httpx2.URL)  # Each step of a run goes to the same one.
 _REQUEST_ID_HEADERS = ("x-request-id", "request-id", "x-amzn-requestid", "apim-request-id", "mistral-correlation-id")
 
 FAILURES: tuple[type[Exception], ...] = (Failure, httpx2.HTTPError, httpx2.InvalidURL, *MISSHAPEN)
@@ -88,7 +90,8 @@ class Attempt:
             async with nullcontext(own) if own else self._connections.client(profile.transport) as client:
                 if profile.name == "llamacpp" and not own:
                     await self._check_for_tools(client, cast, sent)
-                request = client.build_request("GET" if content is None else "POST", url, content=content, headers=sent)
+                method = "GET" if content is None else "POST"
+                request = client.build_request(method, _parsed_url(url), content=content, headers=sent)
                 async with (
                     asyncio.timeout(seconds) as timeout,
                     send(client, request) as response,
@@ -284,6 +287,7 @@ class ReplyBody:
     async def events(self, kind: str, assembler: Assembler) -> AsyncGenerator[Iterator[Json], None]:
         """The events in each chunk, up to the end of the reply. The caller feeds them to the `assembler`."""
         framing = FRAMINGS[kind]()
+        framing.object_arguments = assembler.object_arguments
         async for chunk in self:
             yield framing.feed(chunk)
             if framing.is_complete or assembler.is_complete:

@@ -37,33 +37,36 @@ class EventEmitter:
         self._halves: dict[tuple[str, int], str] = {}
 
     def announce(self, deltas: Iterable[Delta]) -> None:
-        put = self._put
         for kind, text, position, received_id in deltas:
-            if kind == "call" and self._cast.output and self._cast.output.is_final(self._cast.meant_name(text)):
-                self._final_calls.add(position)
-                continue
             if kind == "call":
-                self.has_input = True
-                self._started[position] = self._ids.of(position, received_id)
-                put(CallStarted(self._started[position], self._cast.own_name(self._cast.meant_name(text))))
+                self._begin_call(self._cast.meant_name(text), position, received_id)
                 continue
             if not text:
                 continue
             self.has_input = True
             if (self._halves or not text.isascii()) and not (text := self._printable((kind, position), text)):
                 continue
-            if kind == "arguments" and position in self._final_calls:
-                self._answer(text, position)
+            if kind == "arguments" and position not in self._final_calls:
+                self.has_output = True
+                self.queue.put(ArgumentsDelta(self._started.get(position) or self._ids.of(position, received_id), text))
             elif kind == "arguments":
-                put(ArgumentsDelta(self._started.get(position) or self._ids.of(position, received_id), text))
+                self._answer(text, position)
             elif kind != "text":
                 self._has_reasoning = True
-                put(ReasoningDelta(text))
+                self._put(ReasoningDelta(text))
             elif self._text_reader and not self._is_constrained_answer(text):
                 self._scanner = self._scanner or self._text_reader.scanner(has_reasoning=self._has_reasoning)
                 self._show(self._scanner.feed(text))
             else:
                 self._say(text)
+
+    def _begin_call(self, name: str, position: int, received_id: str) -> None:
+        if self._cast.output and self._cast.output.is_final(name):
+            self._final_calls.add(position)
+        else:
+            self.has_input = True
+            self._started[position] = self._ids.of(position, received_id)
+            self._put(CallStarted(self._started[position], self._cast.own_name(name)))
 
     def _put(self, event: Event) -> None:
         self.has_output = True

@@ -59,8 +59,9 @@ class EventQueue:
         self.wanted = asyncio.Event()
 
     def put(self, event: Event) -> None:
+        if not self.events:  # The caller waits only when there are none.
+            self.arrived.set()
         self.events.append(event)
-        self.arrived.set()
 
     def put_progress(self, event: ToolProgress) -> None:
         """A handler cannot be made to wait, so a caller who has fallen behind gets only a call's latest report."""

@@ -109,11 +109,6 @@ class _PartialCall:
     named_again: bool = False
     """Its name came once more, alone. Only what follows tells whether that began another call."""
 
-    @property
-    def is_settled(self) -> bool:
-        """More text can only be more of this call's arguments."""
-        return self.snapshots.are_snapshots is False and not self.named_again
-
     def extend(self, text: str, deltas: list[Delta]) -> None:
         if text:
             self.arguments.parts.append(text)
@@ -135,8 +130,10 @@ class CallPieces:
         function = piece.get("function") or {}
         name, arguments, call = function.get("name"), function.get("arguments"), self._by_index.get(index)
         is_bare = not name and piece.get("id") is None and "extra_content" not in piece
-        if is_bare and type(arguments) is str and arguments != "{}" and call and call.is_settled:
-            call.extend(arguments, deltas)  # As nearly every piece is.
+        is_settled = call and call.snapshots.are_snapshots is False and not call.named_again
+        if is_bare and call and is_settled and type(arguments) is str and arguments not in ("", "{}"):
+            call.arguments.parts.append(arguments)  # As nearly every piece is.
+            deltas.append(Delta("arguments", arguments, call.position, call.id))
             return
         call_id = id_text(piece.get("id"))
         ambiguous = None

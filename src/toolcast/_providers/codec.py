@@ -15,6 +15,7 @@ from toolcast._providers.framing import AwsFrames, Framing, JsonLines, ServerSen
 from toolcast._providers.prompt_builder import PromptBuilder, invalid_request, misshapen
 from toolcast._providers.reply_writer import ReplyWriter
 from toolcast._providers.wire import (
+    OBJECT_ARGUMENTS,
     Delta,
     Failure,
     Json,
@@ -50,6 +51,8 @@ class Assembler(ABC):
 
     is_complete = False
     """The event that ends a reply has come. Not every format has one."""
+    object_arguments: ClassVar[re.Pattern[bytes]] = OBJECT_ARGUMENTS
+    """For the framing. A format may narrow it to its own key, which is quicker to find."""
 
     def __init__(self, codec: Codec) -> None:
         self.codec = codec

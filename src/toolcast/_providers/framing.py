@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, ClassVar
 
+import jiter
 import pydantic_core
 
 from toolcast._errors import missing_extra
@@ -30,6 +31,8 @@ class Framing(ABC):
     content_type: ClassVar[str]
     is_complete = False
     """The stream has said that nothing follows."""
+    object_arguments = OBJECT_ARGUMENTS
+    """Finds the events whose digits and repeated keys must be kept. That doubles the time, and most hold only text."""
 
     @abstractmethod
     def feed(self, chunk: bytes) -> Iterator[Json]:
@@ -59,7 +62,7 @@ class JsonLines(Framing):
         self._after_return = False
 
     def feed(self, chunk: bytes) -> Iterator[Json]:
-        return map(_event, filter(bytes.strip, self._lines(chunk)))
+        return map(self._event, filter(bytes.strip, self._lines(chunk)))
 
     def end(self) -> Iterator[Json]:
         """Servers leave their last event without its line ends."""
@@ -68,6 +71,16 @@ class JsonLines(Framing):
     @staticmethod
     def write(event: Json) -> bytes:
         return json_bytes(event) + b"\n"
+
+    def _event(self, content: bytes) -> Json:
+        try:
+            event = _parsed(content) if self.object_arguments.search(content) else jiter.from_json(content)
+        except ValueError:  # Only the slower parser takes half of a surrogate pair, or deep nesting.
+            event = _parsed(content)
+        if not isinstance(event, dict):
+            sent = quote(decode(content, "utf-8", "replace"))
+            raise Failure(f"the stream ended early or is broken, so none of its calls is run; it sent {sent}")
+        return event
 
     def _lines(self, chunk: bytes) -> list[bytes]:
         """As bytes, since text also splits at the Unicode separators that a JSON string may hold."""
@@ -111,11 +124,11 @@ class ServerSentEvents(JsonLines):
                 self.is_complete = True
                 yield {"type": DONE}
                 return
-            if text and name not in _KEEP_ALIVES:
-                event = _error(text) if name == "error" else _event(text)
+            if text and not (name and name in _KEEP_ALIVES):
+                event = _error(text) if name == "error" else self._event(text)
                 if name and name != "message":
                     event.setdefault("type", name)
-                if event.get("type") not in _KEEP_ALIVES:
+                if "type" not in event or event["type"] not in _KEEP_ALIVES:
                     yield event
 
     def end(self) -> Iterator[Json]:
@@ -123,7 +136,7 @@ class ServerSentEvents(JsonLines):
         yield from super().end()
         if self._bare:
             with suppress(Failure):
-                yield _event(b"\n".join(self._bare))
+                yield self._event(b"\n".join(self._bare))
 
     @staticmethod
     def write(event: Json) -> bytes:
@@ -200,14 +213,3 @@ def _error(content: bytes) -> Json:
     """An error comes nested in `error`, flat, or as plain text."""
     report = _parsed(content) or decode(content, "utf-8", "replace")
     return {"type": "error"} | (report if isinstance(report, dict) and report.get("error") else {"error": report})
-
-
-def _event(content: bytes) -> Json:
-    try:  # Keeping digits and repeated keys doubles the time, and most events have only a piece of text.
-        event = _parsed(content) if OBJECT_ARGUMENTS.search(content) else pydantic_core.from_json(content)
-    except ValueError:  # Only the slower parser takes half of a surrogate pair, or deep nesting.
-        event = _parsed(content)
-    if not isinstance(event, dict):
-        sent = quote(decode(content, "utf-8", "replace"))
-        raise Failure(f"the stream ended early or is broken, so none of its calls is run; it sent {sent}")
-    return event

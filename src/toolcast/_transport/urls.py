@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
@@ -39,6 +40,7 @@ def is_same_origin(first: str, second: str, *, or_upgrade: bool = False) -> bool
     return here == there or (or_upgrade and is_upgrade)
 
 
+@lru_cache(maxsize=64)
 def join_url(base: str, path: str) -> str:
     """Append a path to a base URL. Either may have a query."""
     if origin_of(base) is None:  # It is not quoted, since it may hold a password.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
@@ -15,7 +16,6 @@ from toolcast._providers.reply_writer import ReplyPart, ReplyWriter
 from toolcast._providers.wire import DONE, Delta, Failure, Json, WireReply, ended_early, id_text
 
 _TEXTS = ("text", "summary", "data", "signature")
-_ABOUT = ("id", "citations", "search_results")  # Any chunk may have these members of the reply.
 # A server in front of another provider may pass on that provider's own word.
 _FINISH: dict[str, FinishReason] = {
     **dict.fromkeys(("stop", "eos"), "stop"),
@@ -67,6 +67,8 @@ def kind_of(call: Json) -> str:
 
 
 class ChatAssembler(Assembler):
+    object_arguments = re.compile(rb'guments"\s*:\s*[\[{]')  # A search that starts at a rare letter is quickest.
+
     def __init__(self, codec: Codec) -> None:
         super().__init__(codec)
         self._texts: defaultdict[str, list[str]] = defaultdict(list)
@@ -81,6 +83,7 @@ class ChatAssembler(Assembler):
         self._images: list[Json] = []
         self._image_parts: list[Json] = []
         self._annotations: list[Json] = []
+        self._id: Any = None
         self._about: Json = {}
         self._ending: Json | None = None
         self._usage: Json | None = None
@@ -90,17 +93,18 @@ class ChatAssembler(Assembler):
         raise_if_error(event)
         if usage := event.get("usage") or ("x_groq" in event and (event["x_groq"] or {}).get("usage")):
             self._usage = usage
-        for key in _ABOUT:
-            if event.get(key):
-                self._about[key] = event[key]
-        self._is_done = event.get("type") == DONE
+        self._id = event.get("id") or self._id
+        if "citations" in event or "search_results" in event:
+            self._about |= {key: event[key] for key in ("citations", "search_results") if event.get(key)}
+        self._is_done = "type" in event and event["type"] == DONE
         self._ends_with_usage = bool(usage) or (self._is_done and self._ends_with_usage)
         deltas: list[Delta] = []
         has_pieces = False
         for choice in event.get("choices") or ():
             if choice.get("index"):
                 continue
-            raise_if_error(choice)
+            if "error" in choice or "type" in choice:
+                raise_if_error(choice)
             if choice.get("finish_reason"):  # Proxies close a stream with a reason of their own, which must hide none.
                 self._ending = max(self._ending or choice, choice, key=_gravity)
             delta = choice.get("delta") or {}
@@ -180,9 +184,8 @@ class ChatAssembler(Assembler):
         # Snowflake gives no finish reason. A proxy may add [DONE] to a stream that broke, but it has no usage to add.
         if self._ending is None and not (self._is_done and self._ends_with_usage):
             raise ended_early()
-        return self.codec.read_reply(
-            self._about | {"choices": [(self._ending or {}) | {"message": self.message()}], "usage": self._usage}
-        )
+        choice = (self._ending or {}) | {"message": self.message()}
+        return self.codec.read_reply(self._about | {"id": self._id, "choices": [choice], "usage": self._usage})
 
     def message(self) -> Json:
         message: Json = {key: "".join(parts) for key, parts in self._texts.items()} | self._extra
