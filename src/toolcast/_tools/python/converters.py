@@ -12,7 +12,7 @@ from typing import Any, get_args, get_origin
 
 from toolcast._schema.errors import Problem, Problems
 from toolcast._schema.json_text import plain_copy
-from toolcast._tools.python.marks import take_marks
+from toolcast._tools.python.marks import may_have_marks, take_marks
 from toolcast._tools.python.type_hints import Scope
 
 
@@ -93,7 +93,7 @@ def _pydantic_converter(annotation: Any, scope: Scope) -> Converter:
         schema = json_schema.write_schema(adapter, "validation")
         if field and field.deprecated:
             schema["deprecated"] = True
-        schema = json.loads(json.dumps(schema, allow_nan=False))
+        schema = json.loads(text := json.dumps(schema, allow_nan=False))
         frozen = marshal.dumps(schema)
         return Converter(
             to_python=validators.ValueBuilder(adapter).build,
@@ -102,7 +102,7 @@ def _pydantic_converter(annotation: Any, scope: Scope) -> Converter:
             description=_description(field) if field else None,
             alias=_alias(field) if field else None,
             pydantic_field=field,
-            has_marks=any(take_marks(schema)),
+            has_marks=may_have_marks(text) and any(take_marks(schema)),
         )
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Annotated, Any, get_origin
@@ -101,14 +102,23 @@ def branch_schemas(branches: list[Any], definitions: list[Any]) -> list[dict[str
     ]
 
 
+class _Methods(dict[str, Any]):
+    """A generator's method for each type of core schema. Binding them all takes as long as writing a small schema."""
+
+    def __init__(self, generator: GenerateJsonSchema) -> None:
+        self._generator = weakref.proxy(generator)
+
+    def __missing__(self, kind: Any) -> Any:
+        return getattr(self._generator, _METHOD_NAMES[kind])
+
+
 class _Generator(GenerateJsonSchema):
     """pydantic's generator, without made-up titles or secret defaults, and with what docstrings say of fields."""
 
     ignored_warning_kinds = GenerateJsonSchema.ignored_warning_kinds | {"non-serializable-default"}
 
     def build_schema_type_to_method(self) -> dict[Any, Any]:
-        # pydantic works out the names for each schema, which takes as long as writing a small one.
-        return {kind: getattr(self, name) for kind, name in _METHOD_NAMES.items()}
+        return _Methods(self)
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
@@ -187,6 +197,8 @@ def _hide_secret(written: Any, *names: str) -> None:
 
 def _refuse_injected(cls: Any) -> None:
     """Refuse a class that is, or has a field that is, a framework's context."""
+    if cls is None:
+        return
     markers = [marker for field in getattr(cls, "__pydantic_fields__", {}).values() for marker in field.metadata]
     if found := next(filter(None, map(injected_class, [cls, *markers])), None):
         raise TypeError(f"{found.__name__} is for a framework to supply, and a model must not")

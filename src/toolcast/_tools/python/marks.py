@@ -21,6 +21,10 @@ HIDDEN_DEFAULT = "\0hidden default"
 _UNWRITTEN = {CLOSED: "additionalProperties", HIDDEN_DEFAULT: "default"}
 
 
+def may_have_marks(schema_text: str) -> bool:
+    return "\\u0000" in schema_text
+
+
 def take_marks(schema: dict[str, Any]) -> tuple[frozenset[str], frozenset[str]]:
     """Remove the marks, and give the pointers to the keywords that they stand for and to the defaulted objects."""
     nodes = list(_marked(schema, ""))
