@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from toolcast._schema.errors import Problem, Problems, quote, suggest
 from toolcast._schema.keywords import types_of, unescape
-from toolcast._schema.parse import has_whole_float, read_arguments
+from toolcast._schema.parse import has_whole_float, read_noting_floats
 from toolcast._schema.schema import Schema
 from toolcast._schema.values import clone
 
@@ -80,10 +80,10 @@ class Parameters:
 
     def accept(self, arguments: Any, *, closed: bool) -> Any:
         """Parse, repair and validate. `closed` refuses names that are not listed. Raises `InvalidArguments`."""
-        value = read_arguments(arguments)
+        value, may_hold_floats = read_noting_floats(arguments)
         if type(value) is not dict or _WRAPPER in value:
-            value = self._unwrap(value, self.schema, closed)
-        return self._repair_and_validate(value, closed)
+            return self._repair_and_validate(self._unwrap(value, self.schema, closed), closed)
+        return self._repair_and_validate(value, closed, may_hold_floats)
 
     def accept_cast(self, wire: Any, cast: SchemaCast, *, closed: bool) -> Any:
         """Undo the cast, repair and validate a parsed value. Errors use the names and shapes that the model saw."""
@@ -136,7 +136,7 @@ class Parameters:
         # An open schema takes this as it stands, so unwrapping is a guess, and passing it on loses every argument.
         raise Problems([Problem((_WRAPPER,), "unknown argument; send what it holds at the top level, with no wrapper")])
 
-    def _repair_and_validate(self, value: Any, closed: bool) -> Any:
+    def _repair_and_validate(self, value: Any, closed: bool, may_hold_floats: bool = True) -> Any:
         schema = self._enforced
         if type(value) is not dict and self._takes_only_objects:
             from toolcast._schema.repair import repair
@@ -144,7 +144,8 @@ class Parameters:
             value = repair(_AN_OBJECT, value)
             if type(value) is not dict:
                 raise Problems([Problem((), f"expected an object of arguments, got {quote(value)}")])
-        if not has_whole_float(value, or_exact=True) and schema.validator.is_valid(value):  # As most calls are.
+        needs_exactness = may_hold_floats and has_whole_float(value, or_exact=True)
+        if not needs_exactness and schema.validator.is_valid(value):  # As most calls are.
             if closed and (problems := _unknown_names(schema, value)):
                 raise Problems(problems)
             return value

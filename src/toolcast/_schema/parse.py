@@ -22,24 +22,28 @@ _SLIP = re.compile(
 
 def read_arguments(arguments: Any) -> Any:
     """Text is parsed, and a value is copied. Raises `InvalidArguments`."""
+    return read_noting_floats(arguments)[0]
+
+
+def read_noting_floats(arguments: Any) -> tuple[Any, bool]:
+    """The same, and whether the value may hold a float. Most do not, and need no further search for one."""
     if not isinstance(arguments, str):
-        return {} if arguments is None else checked(arguments)
+        return {} if arguments is None else checked(arguments), True
     if len(arguments) > limits.argument_bytes:
         raise InvalidArguments(f"larger than {limits.argument_bytes:,} bytes (see toolcast.limits.argument_bytes)")
     try:
         encoded = arguments.encode()
         value = read_quickly(encoded)
     except ValueError:
-        return checked(_parse_leniently(arguments))
+        return checked(_parse_leniently(arguments)), True
     if len(encoded) > limits.argument_bytes:
-        return checked(_parse_leniently(arguments))
-    # Most arguments hold no float, and their text need not be searched for one.
-    if is_within_bounds((value,), limits.nesting, floats=False):
-        return value
+        return checked(_parse_leniently(arguments)), True
+    if type(value) is dict and limits.nesting > 0 and is_within_bounds(value.values(), limits.nesting - 1, False):
+        return value, False
     if needs_exact_floats(encoded):
         value = _parse_leniently(arguments)
     # What is out of bounds is copied only for the error, which names the place.
-    return value if is_within_bounds((value,), limits.nesting, floats=True) else checked(value)
+    return value if is_within_bounds((value,), limits.nesting, floats=True) else checked(value), True
 
 
 def has_whole_float(value: Any, or_exact: bool = False) -> bool:

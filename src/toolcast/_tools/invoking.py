@@ -10,11 +10,10 @@ from contextvars import ContextVar
 from functools import partial
 from types import CoroutineType, MethodType
 from typing import Any
-from weakref import WeakSet
 
 from toolcast._errors import ToolError
 from toolcast._public import shown_as_base
-from toolcast._schema.values import kind_of
+from toolcast._schema.values import clone, kind_of
 from toolcast._threads import HandlerThread, count_abandoned, stop_watching, watch_for_ctrl_c
 from toolcast._tools.handlers import Arguments
 from toolcast._tools.tool import Tool
@@ -25,7 +24,7 @@ _MOST_ABANDONED = 32
 logger = logging.getLogger("toolcast")
 
 # Tasks that put off their cancellation to record a result, and must start nothing more.
-_interrupted: WeakSet[asyncio.Task[Any]] = WeakSet()
+_interrupted: set[asyncio.Task[Any]] = set()
 _in_async_handler = ContextVar("toolcast_in_async_handler", default=False)
 
 
@@ -45,8 +44,10 @@ def attempt(tool: Tool[..., Any], arguments: Arguments) -> Awaitable[Any]:
     return _timed(tool, arguments)
 
 
-async def attempt_with_retries(tool: Tool[..., Any], bind: Callable[[], Arguments], arguments: Arguments) -> Any:
-    """`bind` makes fresh arguments for a retry, since a handler may have changed the last ones."""
+async def attempt_with_retries(
+    tool: Tool[..., Any], bind: Callable[[Any], Arguments], value: Any, arguments: Arguments
+) -> Any:
+    """A retry gets fresh arguments, bound from `value`, since a handler may have changed the last ones."""
     options = tool.options
     failures: list[Exception] = []
     while True:
@@ -64,7 +65,7 @@ async def attempt_with_retries(tool: Tool[..., Any], bind: Callable[[], Argument
         from toolcast._transport.retries import backoff  # Late, since it loads more than a local call needs.
 
         await asyncio.sleep(backoff(len(failures) - 1, options.retry_delay, _LONGEST_DELAY))
-        arguments = bind()
+        arguments = bind(clone(value))
 
 
 def _is_worth_retrying(tool: Tool[..., Any], error: Exception) -> bool:
@@ -180,6 +181,7 @@ async def _outcome_of(thread: HandlerThread) -> Any:
             raise
         if task := asyncio.current_task():
             _interrupted.add(task)
+            task.add_done_callback(_interrupted.discard)
     finally:
         watching.cancel()
         stop_watching(thread)

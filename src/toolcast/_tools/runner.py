@@ -5,12 +5,12 @@ from __future__ import annotations
 import asyncio
 import inspect
 import logging
-from collections.abc import Coroutine, Sequence
+from collections.abc import Awaitable, Coroutine, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 from toolcast._errors import InvalidArguments, ToolError
 from toolcast._messages.decision import Decision, Decisions, read_decisions
@@ -41,8 +41,9 @@ class Runner:
         self.decisions = read_decisions(decisions) if decisions else {}
         self.max_concurrency = max_concurrency
 
-    async def starting(self, call: ToolCall) -> None:
+    def starting(self, call: ToolCall) -> Awaitable[None] | None:
         """For a subclass: the call, with the arguments that it will get, is about to have its effects."""
+        return None
 
     async def finished(self, result: ToolResult) -> None:
         """For a subclass: a call has its result."""
@@ -75,7 +76,7 @@ class Runner:
     def answer(self, call: ToolCall) -> Coroutine[Any, Any, ToolResult | None]:
         """The call's result, or None if it needs approval or its tool has no handler."""
         decision = self.decisions.get(call.id)
-        if call._is_void and (decision is None or decision.kind != "answer"):
+        if call.error is not None and call._is_void and (decision is None or decision.kind != "answer"):
             return _not_run(call)
         if decision is not None and decision.kind != "approve":
             return self._answer_as_decided(call, decision)
@@ -102,31 +103,30 @@ class Runner:
     async def _answer(self, tool: Tool[..., Any] | None, call: ToolCall, *, approved: bool) -> ToolResult | None:
         if tool is None:
             return _unknown(call, self.tools)
+        options = tool.options
         try:
             if call.error is not None:
                 raise InvalidArguments(call.error)
-            value, arguments = self._prepare(tool, call)
+            value = tool.accept(call.arguments)
+            arguments = self._bind(tool, call, value)
             if tool.handler is None:
                 return None
-            if tool.options.needs_approval and not approved and await self._needs_approval(tool, call, arguments):
+            if options.needs_approval and not approved and await self._needs_approval(tool, call, arguments):
                 return None
         except InvalidArguments as error:
             return _refusal(call, error)
         except BaseException as error:
             return _crash(tool, call, error)
-        if (tool.options.middleware or self.run_id) and call.arguments is not value:
+        if (options.middleware or self.run_id) and call.arguments is not value:
             call = call if isinstance(value, str) else replace(call, arguments=clone(value))
-        await self.starting(call)
-        if not tool.options.middleware:
+        if started := self.starting(call):
+            await started
+        if not options.middleware:
             return await self._run(tool, call, value, arguments)
         proceed: Proceed = partial(self._run_passed_on, tool, call)
-        for middleware in reversed(tool.options.middleware):
+        for middleware in reversed(options.middleware):
             proceed = partial(self._through, middleware, proceed, tool, call)
         return await proceed(replace(call, arguments=clone(call.arguments)))
-
-    def _prepare(self, tool: Tool[..., Any], call: ToolCall) -> tuple[Any, Arguments]:
-        value = tool.accept(call.arguments)
-        return value, self._bind(tool, call, value)
 
     def _bind(self, tool: Tool[..., Any], call: ToolCall, value: Any) -> Arguments:
         return tool.binding.bind(value, self._context(call) if tool.binding.wants_context else None)
@@ -145,7 +145,7 @@ class Runner:
     async def _run(self, tool: Tool[..., Any], call: ToolCall, value: Any, arguments: Arguments) -> ToolResult:
         try:
             if tool.options.retries:
-                returned = await attempt_with_retries(tool, lambda: self._bind(tool, call, clone(value)), arguments)
+                returned = await attempt_with_retries(tool, partial(self._bind, tool, call), value, arguments)
             else:
                 returned = await attempt(tool, arguments)
         except BaseException as error:
@@ -156,7 +156,8 @@ class Runner:
         """Middleware may have changed the arguments, so they are validated again."""
         call = replace(original, arguments=passed.arguments)
         try:
-            return await self._run(tool, call, *self._prepare(tool, call))
+            value = tool.accept(call.arguments)
+            return await self._run(tool, call, value, self._bind(tool, call, value))
         except InvalidArguments as error:
             return _refusal(call, error)
 
@@ -170,6 +171,17 @@ class Runner:
             return _result(tool, original, returned)
         except BaseException as error:
             return _crash(tool, original, error)
+
+
+class DryRun(Runner):
+    """Takes a call through validation and approval, and raises `WouldStart` before it has any effect."""
+
+    def starting(self, call: ToolCall) -> NoReturn:
+        raise WouldStart
+
+
+class WouldStart(Exception):
+    pass
 
 
 def failure(call: ToolCall, message: str, error: BaseException | None = None, limit: int | None = None) -> ToolResult:
@@ -187,7 +199,7 @@ def _result(tool: Tool[..., Any], call: ToolCall, returned: Any) -> ToolResult:
     if type(returned) is ToolResult:
         return _for_call(returned, call, tool.options.max_result_chars)
     try:
-        return ToolResult(call.id, tool.name, returned, max_chars=tool.options.max_result_chars)
+        return ToolResult(call.id, tool.declaration.name, returned, max_chars=tool.options.max_result_chars)
     except Exception as error:
         logger.error("The result of tool %s cannot be serialised", tool.name, exc_info=error)
         result = failure(call, f"{tool.name} ran, but its result cannot be turned into text.", error)

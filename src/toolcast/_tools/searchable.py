@@ -14,7 +14,7 @@ from toolcast._tools.collection import ToolCollection
 from toolcast._tools.context import ToolContext
 from toolcast._tools.durable import Durable, for_recall
 from toolcast._tools.options import ToolOptions
-from toolcast._tools.runner import Runner, failure
+from toolcast._tools.runner import DryRun, Runner, WouldStart, failure
 from toolcast._tools.tool import Tool
 
 _SEARCH = {
@@ -73,8 +73,8 @@ class CallingTool(Tool[..., Any], Durable):
     async def _would_wait(self, arguments: dict[str, Any], context: ToolContext[Any]) -> bool:
         """Whether the inner call needs approval. A dry run finds out, and also refuses invalid arguments."""
         try:
-            refusal = await _answer(_DryRun(self._catalogue, context.value, None), arguments, context)
-        except _WouldStart:
+            refusal = await _answer(DryRun(self._catalogue, context.value, None), arguments, context)
+        except WouldStart:
             return False
         if refusal is not None:
             raise ToolError(refusal.text.removeprefix("Error: "))
@@ -88,14 +88,3 @@ class CallingTool(Tool[..., Any], Durable):
 async def _answer(runner: Runner, arguments: dict[str, Any], context: ToolContext[Any]) -> ToolResult | None:
     runner.run_id = context.run_id
     return await runner.answer(ToolCall(context.call_id, arguments["name"], arguments.get("arguments", {})))
-
-
-class _WouldStart(Exception):
-    pass
-
-
-class _DryRun(Runner):
-    """Stops just before the handler."""
-
-    async def starting(self, call: ToolCall) -> None:
-        raise _WouldStart

@@ -9,7 +9,7 @@ from toolcast._errors import DefinitionError
 from toolcast._messages.message import ToolCall, new_call_id
 from toolcast._messages.result import ToolResult
 from toolcast._schema.values import clone
-from toolcast._tools.runner import Runner
+from toolcast._tools.runner import DryRun, WouldStart
 from toolcast._tools.tool import Tool
 from toolcast._tools.toolset import Toolset
 from toolcast.adapters._boundary import Declaration
@@ -30,8 +30,8 @@ class HostedTool:
             return False
         call = ToolCall(call_id or new_call_id(), self.tool.name, arguments)
         try:
-            return await _DryRun(self._tools, context, None).answer(call) is None
-        except _WouldRun:
+            return await DryRun(self._tools, context, None).answer(call) is None
+        except WouldStart:
             return False
 
     async def run(
@@ -53,14 +53,3 @@ def hosted_tools(tools: Any) -> list[HostedTool]:
         if tool.handler is None:
             raise DefinitionError(f"tool {tool.name!r} has no handler for the framework to run; give it one")
     return [HostedTool(toolset, tool) for tool in toolset]
-
-
-class _WouldRun(Exception):
-    pass
-
-
-class _DryRun(Runner):
-    """Takes a call through validation and approval, and stops before it has any effect."""
-
-    async def starting(self, call: ToolCall) -> None:
-        raise _WouldRun
