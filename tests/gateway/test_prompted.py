@@ -2,8 +2,10 @@
 
 import json
 
+import httpx2
 import pytest
 from jsonschema import Draft202012Validator
+from support.proxied import proxied
 from support.server import Answer, Server, chat_reply
 
 from toolcast import DefinitionError, Gateway, Message, Model, ProviderError, Run, ToolCall, ToolResult, tool
@@ -427,3 +429,95 @@ async def test_the_server_lets_an_enum_be_lower_case_just_where_that_has_one_mea
     assert (None if reply.tool_calls[0].error else reply.tool_calls[0].arguments) == (
         meant and {"degrees": 200} | meant
     )
+
+
+async def test_odd_schemas_keep_the_outline_whole(gateway):
+    properties = {
+        "mode": {"type": "string", "description": "How:\n- fast: quick\r\n- slow: thorough"},
+        "a\nb": {"type": "string", "enum": ["c\rd", "e\\f", 'g"h', "i j"]},
+        "size (cm)": {"type": "object", "properties": {"": True}, "required": ["unit"]},
+        "never": False,
+        "empty": {"type": "array", "items": False},
+    }
+    odd = {"name": "odd", "parameters": {"type": "object", "properties": properties, "required": ["id"]}}
+    model = ScriptedModel(["Hello."], provider="llamacpp", tool_mode="prompted", dialect="gemini")
+    await gateway.complete_chat(model=model, messages="Hi", tools=[odd])
+    assert model.requests[0]["messages"][0]["content"].partition("these functions:\n")[2].splitlines()[1:] == [
+        "Arguments:",
+        "- id",
+        "Optional, only if the user gives them:",
+        "- mode (string): How:",
+        "    - fast: quick",
+        "    - slow: thorough",
+        r'- "a\nb" (string): One of: "c\rd", "e\\f", "g\"h", i j.',
+        '- "size (cm)" (object)',
+        '  - "" (optional)',
+        "  - unit (required)",
+        "- never: No value is valid here.",
+        "- empty (array)",
+        "  - each item: No value is valid here.",
+        'Shortest call: {"name": "odd", "arguments": {"id": ...}}',
+    ]
+
+
+MARK = {"cache_control": {"type": "ephemeral"}}
+MARKED = [
+    {"role": "system", "content": "Be brief."} | MARK,
+    {"role": "user", "content": [{"type": "text", "text": "A long page."} | MARK, {"type": "text", "text": "1 + 2?"}]},
+    {
+        "role": "assistant",
+        "tool_calls": [{"id": "1", "function": {"name": "add", "arguments": '{"a":1,"b":2}'}} | MARK],
+    },
+    {"role": "tool", "tool_call_id": "1", "content": "3"} | MARK,
+]
+
+
+@pytest.mark.parametrize(
+    "provider", ["anthropic", "openrouter:anthropic/claude-sonnet-4.5", "bedrock:anthropic.claude-sonnet-4-5"]
+)
+async def test_the_callers_cache_marks_stay_where_they_were(gateway, provider):
+    model = ScriptedModel(["3", "3"], provider=provider, tool_mode="prompted")
+    await gateway.complete_chat(model=model, messages=MARKED, tools=[add])
+    await gateway.complete_chat(model=model, messages="Hi", tools=[OVEN | MARK])
+    marked = []
+    for body in model.requests:
+        contents = [body.get("system", []), *(message["content"] for message in body["messages"])]
+        blocks = [block for content in contents if isinstance(content, list) for block in content]
+        for block, following in zip(blocks, [*blocks[1:], {}], strict=True):
+            if "cache_control" in block or "cachePoint" in following:
+                marked.append(block["text"].splitlines()[-1])
+    assert marked == [
+        "Be brief.",
+        "A long page.",
+        CALL,
+        '{"function": "add", "result": "3"}',
+        'Shortest call: {"name": "set_oven", "arguments": {"degrees": ...}}',
+    ]
+
+
+@pytest.mark.parametrize("provider", ["llamacpp", "llamacpp:gemma"])
+async def test_cache_marks_change_nothing_for_a_server_without_them(gateway, provider):
+    model = ScriptedModel(["3"], provider=provider, tool_mode="prompted")
+    await gateway.complete_chat(model=model, messages=MARKED, tools=[add])
+    assert all(isinstance(message["content"], str) for message in model.requests[0]["messages"])
+    assert "Be brief.\n\nReply with" in model.requests[0]["messages"][0]["content"]
+
+
+@pytest.mark.parametrize("fault", [{"required": 7}, {"properties": [1]}, {"type": "wat"}])
+def test_a_proxied_tool_that_cannot_be_read_is_shown_as_it_is_and_not_enforced(fault):
+    odd = {"name": "odd", "parameters": OVEN["parameters"] | fault}
+    tools = [{"type": "function", "function": function} for function in (odd, OVEN)]
+    with proxied("openai-chat", saying(ANSWER), tool_mode="prompted") as (url, server):
+        body = {"model": "m", "messages": [{"role": "user", "content": "Hi"}], "tools": tools}
+        assert httpx2.post(f"{url}/v1/chat/completions", json=body).status_code == 200
+    sent = server.asked[0].json
+    assert json.dumps(odd["parameters"]) in sent["messages"][0]["content"]
+    form = sent["response_format"]["json_schema"]["schema"]["anyOf"][0]
+    assert form["properties"]["arguments"] == {"type": "object", "additionalProperties": True}
+
+
+async def test_a_tools_cache_mark_does_not_outlive_the_one_that_now_precedes_it(gateway):
+    model = ScriptedModel(["3"], provider="anthropic", tool_mode="prompted")
+    for_an_hour = {"cache_control": {"type": "ephemeral", "ttl": "1h"}}
+    await gateway.complete_chat(model=model, messages=MARKED[:2], tools=[OVEN | for_an_hour])
+    assert [block["cache_control"] for block in model.requests[0]["system"]] == [MARK["cache_control"]] * 2

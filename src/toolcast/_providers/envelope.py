@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from toolcast._providers.outline import may_be_uncast
 from toolcast._providers.wire import Delta, Json, WireCall, WireResult, WireTool
 from toolcast._schema.json_text import dumps, loads, read_first
 from toolcast._schema.keywords import everything
@@ -59,9 +60,9 @@ def _object(**members: Json) -> Json:
 
 
 def _arguments(tool: WireTool) -> Json:
-    """A reference would point at the wrong root. The arguments are validated either way."""
-    has_references = any("$ref" in node for node in everything(tool.schema))
-    return {"type": "object", "additionalProperties": True} if has_references else _in_either_case(tool.schema)
+    """A reference would point at the wrong root, and one unreadable schema would have the server refuse them all."""
+    is_open = may_be_uncast(tool) or any("$ref" in node for node in everything(tool.schema))
+    return {"type": "object", "additionalProperties": True} if is_open else _in_either_case(tool.schema)
 
 
 def _in_either_case(schema: Any) -> Any:

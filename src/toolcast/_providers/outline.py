@@ -14,25 +14,34 @@ from toolcast._providers.wire import WireTool
 from toolcast._schema.casting.descriptions import joined
 from toolcast._schema.json_text import dumps
 
-_PLAIN_WORDS = re.compile(r"\w([^,\n]*\w)?")
+_PLAIN_WORDS = re.compile(r'\w([^,"\\]*\w)?')
+_PLAIN_NAME = re.compile(r'[^\s:("\\]+( [^\s:("\\]+)*')
+
+
+def may_be_uncast(tool: WireTool) -> bool:
+    """A client's schema that cannot be read keeps the client's dialect. It may hold anything, and gets no repair."""
+    return tool.dialect in ("", "gemini-openapi")
 
 
 def outline_tool(tool: WireTool) -> Iterator[str]:
+    if may_be_uncast(tool):
+        yield from outline(tool.name, {"parameters": tool.schema}, description=tool.description)
+        return
     rest = {keyword: held for keyword, held in tool.schema.items() if keyword != "type"}
-    properties, required = rest.pop("properties", {}), rest.pop("required", ())
+    properties, required = _pop_members(rest)
     needed, optional = ([name for name in properties if (name in required) is wanted] for wanted in (True, False))
     yield from outline(tool.name, rest, description=tool.description)
     for heading, names in (("Arguments:", needed), ("Optional, only if the user gives them:", optional)):
         yield from [heading] if names else []
         for name in names:
-            yield from outline(f"- {name}", properties[name], indent="  ")
+            yield from outline(f"- {_name(name)}", properties[name], indent="  ")
     arguments = ", ".join(f"{dumps(name)}: ..." for name in needed)
     yield f'Shortest call: {{"name": {dumps(tool.name)}, "arguments": {{{arguments}}}}}'
 
 
 def outline(title: str, schema: Any, *, need: str = "", description: str = "", indent: str = "") -> Iterator[str]:
-    rest = dict(schema) if isinstance(schema, dict) else {"schema": schema}
-    properties, required = rest.pop("properties", {}), rest.pop("required", ())
+    rest = dict(schema) if isinstance(schema, dict) else {} if schema else {"description": "No value is valid here."}
+    properties, required = _pop_members(rest)
     kind = rest.pop("type") if isinstance(rest.get("type"), str) else ""
     items = rest.pop("items", None)
     if (
@@ -52,14 +61,27 @@ def outline(title: str, schema: Any, *, need: str = "", description: str = "", i
     if rest.get("additionalProperties") is False:  # A model assumes so.
         del rest["additionalProperties"]
     text = joined([*said, dumps(rest, separators=(", ", ": ")) if rest else ""])
+    # Unless it is indented, a list in a description passes for more members.
+    text = f"\n{indent}  ".join(text.splitlines()) if indent else text
     yield title + (f" ({facts})" if facts else "") + (f": {text}" if text else "")
-    if items:
+    if items not in (None, True, {}):
         yield from outline(f"{indent}- each item", items, indent=indent + "  ")
     for name, member in properties.items():
         need = "required" if name in required else "optional"
-        yield from outline(f"{indent}- {name}", member, need=need, indent=indent + "  ")
+        yield from outline(f"{indent}- {_name(name)}", member, need=need, indent=indent + "  ")
+
+
+def _pop_members(schema: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
+    """The properties, with any that are only required, and the names of the required ones."""
+    properties, required = schema.pop("properties", {}), schema.pop("required", [])
+    return properties | {name: True for name in required if name not in properties}, required
+
+
+def _name(name: str) -> str:
+    return name if _PLAIN_NAME.fullmatch(name) else dumps(name)
 
 
 def _spelt(value: Any, kind: str) -> str:
     """As JSON, unless it is text that nothing else could be taken for."""
-    return value if kind == "string" and isinstance(value, str) and _PLAIN_WORDS.fullmatch(value) else dumps(value)
+    is_text = kind == "string" and isinstance(value, str)
+    return value if is_text and value.isprintable() and _PLAIN_WORDS.fullmatch(value) else dumps(value)

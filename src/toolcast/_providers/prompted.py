@@ -9,7 +9,7 @@ from itertools import groupby
 from typing import Any, Literal
 
 from toolcast._messages.media import Part
-from toolcast._providers.codec import Assembler, Codec, offered
+from toolcast._providers.codec import Assembler, Codec, offered, system_parts
 from toolcast._providers.envelope import (
     EnvelopeReader,
     reply_schema,
@@ -128,6 +128,7 @@ class Prompted(Codec):
         self.native = provider.codec
         self.form = form
         self._wire = provider.wire.codec.partition(":")[0]
+        self._takes_marks = self._wire in ("anthropic", "bedrock") or "cache_marks" in self.quirks
 
     def declare(self, tools: Sequence[WireTool]) -> list[Json]:
         return [{"name": tool.name, "description": tool.description, "parameters": tool.schema} for tool in tools]
@@ -143,13 +144,18 @@ class Prompted(Codec):
         turns = [plain for turn in prompt.turns for plain in self._plain_turns(turn)]
         if tools and may_answer and prompt.turns and isinstance(prompt.turns[-1], ResultsTurn):
             turns.append(UserTurn([_AFTER_RESULT]))
+        marks = dict(prompt.system_marks)
+        if lifetimes := [tool.cache_mark for tool in tools if tool.cache_mark]:
+            # The tools now end the system prompt, and Claude refuses a mark that outlives an earlier one.
+            marks[len(system)] = [*lifetimes, *marks.values()][-1]
+        prompt = replace(prompt, system=system, system_marks=marks if self._takes_marks else {})
         # Gemma has no system turn, and Bedrock refuses one for most of its models without tools.
         if system and ("gemma" in prompt.model.lower() or self._wire == "bedrock"):
-            system, turns = "", [UserTurn([system]), *turns]
+            prompt, turns = replace(prompt, system="", system_marks={}), [system_parts(prompt), *turns]
         without_tools = replace(
             prompt, tools=(), declared=[], tool_choice=None, forced_tool=None, parallel_tool_calls=None, output=None
         )
-        request = self.native.write_request(replace(without_tools, system=system, turns=_alternating(turns)))
+        request = self.native.write_request(replace(without_tools, turns=[*_alternating(turns, self._takes_marks)]))
         if is_constrained:
             schema = reply_schema(tools, may_answer=may_answer, answer=answer)
             request.body[member] = request.body.get(member, {}) | shaped(schema)
@@ -171,9 +177,11 @@ class Prompted(Codec):
         elif isinstance(turn, ResultsTurn):
             yield _results_turn(turn.results)
         elif turn.calls:  # Words beside calls are left out, since the model would copy that form.
-            yield ModelTurn("\n".join(map(write_call, turn.calls)), ())
+            yield ModelTurn("\n".join(map(write_call, turn.calls)), (), cache_marks=turn.cache_marks)
         else:
-            yield ModelTurn(turn.text if self.form == "plain" else write_answer(turn.text), ())
+            yield ModelTurn(
+                turn.text if self.form == "plain" else write_answer(turn.text), (), cache_marks=turn.cache_marks
+            )
 
     def write_user(self, turn: UserTurn) -> list[Json]:
         return self.native.write_user(turn)
@@ -249,17 +257,29 @@ class _PromptedAssembler(Assembler):
 
 def _results_turn(results: Sequence[WireResult]) -> UserTurn:
     text = "\n".join([_BEFORE_RESULT, *map(write_result, results)])
-    return UserTurn([text, *(part for result in results for part in result.media)])
+    parts = [text, *(part for result in results for part in result.media)]
+    return UserTurn(parts, {len(parts) - 1: result.cache_mark for result in results if result.cache_mark})
 
 
-def _alternating(turns: Sequence[UserTurn | ModelTurn]) -> list[WireTurn]:
-    """Many chat templates refuse two turns of one role in a row, and a list of texts."""
-    joined: list[WireTurn] = []
+def _alternating(turns: Sequence[UserTurn | ModelTurn], takes_marks: bool) -> Iterator[WireTurn]:
+    """Many chat templates refuse two turns of one role in a row, and a list of texts. Only a cache mark ends a text."""
     for kind, group in groupby(turns, type):
         parts: list[Part] = []
-        pieces = (piece for turn in group for piece in (turn.parts if isinstance(turn, UserTurn) else [turn.text]))
-        for is_text, run in groupby(pieces, lambda piece: isinstance(piece, str)):
-            alike = list(run)
-            parts += ["\n\n".join(map(str, alike))] if is_text else alike
-        joined.append(UserTurn(parts) if kind is UserTurn else ModelTurn(str(parts[0]), ()))
-    return joined
+        marks: dict[int, str] = {}
+        for turn in group:
+            if isinstance(turn, ModelTurn):
+                parts.append(turn.text)
+                marks |= {0: turn.cache_marks[max(turn.cache_marks)]} if takes_marks and turn.cache_marks else {}
+                continue
+            for at, part in enumerate(turn.parts):
+                if isinstance(part, str) and parts and isinstance(parts[-1], str) and len(parts) - 1 not in marks:
+                    parts[-1] += f"\n\n{part}"
+                else:
+                    parts.append(part)
+                if takes_marks and at in turn.cache_marks:
+                    marks[len(parts) - 1] = turn.cache_marks[at]
+        yield (
+            UserTurn(parts, marks)
+            if kind is UserTurn
+            else ModelTurn("\n\n".join(map(str, parts)), (), cache_marks=marks)
+        )
