@@ -52,8 +52,9 @@ TYPES = ("string", "number", "integer", "boolean", "null", "array", "object")
 def subschemas(node: Node) -> list[Subschema]:
     """The direct subschemas, in order. Definitions are not among them."""
     found: list[Subschema] = []
-    for keyword, held in node.items():
+    for keyword in node:
         if keyword in HOLDERS:
+            held = node[keyword]
             found += held.values() if keyword in HOLD_MAP else held if keyword in HOLD_LIST else (held,)
     return found
 

@@ -20,7 +20,6 @@ from toolcast._schema.keywords import (
     HOLD_MAP,
     HOLD_ONE,
     IN_PLACE,
-    TYPES,
     Node,
     Subschema,
     children,
@@ -34,16 +33,18 @@ from toolcast._schema.spellings import (
     Malformed,
     allow_null,
     bare_properties,
+    is_usual,
     move_to_description,
     names_a_type,
     respell,
+    respell_properties,
 )
 from toolcast._schema.values import HARMLESS_BYTES, NotJson, check_sharing, checked_copy, kind_of
 
 _REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
 _ADDRESSING = {*DEFINITIONS, "$schema", "$id", "$anchor", "$dynamicAnchor", "$recursiveAnchor", "$vocabulary"}
-_TEXTS = frozenset({"description", "title", "format"})
-_SETTLED_BY_RESPELLING = _TEXTS | {"type", "default"}
+_SETTLED_BY_RESPELLING = frozenset({"type", "description", "title", "format", "default", "examples"})
+_SETTLED_IF_USUAL = _SETTLED_BY_RESPELLING | {"enum", "minimum", "maximum", "additionalProperties"}
 _WRITTEN_AS = {"prefixItems": "items", "items": "additionalItems", "dependentSchemas": "dependencies"}
 _WRITTEN_AS |= {"anyOf": "any_of", "additionalProperties": "additional_properties"}
 _KNOWN_DRAFT = re.compile(r"https?://json-schema\.org/draft(-0[467]|/2019-09|/2020-12)/schema#?")
@@ -153,31 +154,36 @@ class _Reader:
         if depth > limits.nesting:
             refuse(at[:200], f"is nested more than {limits.nesting} levels deep (see toolcast.limits.nesting)")
         node = written.copy()
-        if _is_plain(node):
+        usual = is_usual(node)
+        if usual and _SETTLED_IF_USUAL.issuperset(node):
             self.origins[id(node)] = at
             return node
         if "$id" in node or "id" in node:
             scopes = (*scopes, written)
         draft = draft_of(node, draft) if "$schema" in node else draft
+        note = partial(self.note, at)
         try:
-            respell(node, draft, partial(self.note, at))
+            if not usual:
+                respell(node, draft, note)
         except Malformed as error:
             refuse(f"{at}/{error.keyword}", error.cause)
-        for keyword, held in list(node.items()):
+        if isinstance(node.get("properties"), dict):
+            respell_properties(node, note)
+        for keyword, held in node.copy().items():
             if keyword in _SETTLED_BY_RESPELLING or (type(held) is bool and keyword == "additionalProperties"):
                 continue
             here = f"{at}/{_written_as(keyword, written) if keyword in _WRITTEN_AS else keyword}"
-            if keyword == "contentSchema" or (keyword in ("then", "else") and "if" not in node):
+            if keyword in HOLD_MAP or keyword in HOLD_LIST:
+                read = {}
+                for name, child in listed_subschemas(keyword, held, here):
+                    read[name] = self.read_node(child, here + step(name), draft, scopes, bindings, depth + 1)
+                node[keyword] = read if keyword in HOLD_MAP else list(read.values())
+            elif keyword == "contentSchema" or (keyword in ("then", "else") and "if" not in node):
                 self.read_unused(
                     node, keyword, here, partial(self.read_node, held, here, draft, scopes, bindings, depth + 1)
                 )
             elif keyword in HOLD_ONE:
                 node[keyword] = self.read_node(held, here, draft, scopes, bindings, depth + 1)
-            elif keyword in HOLD_MAP or keyword in HOLD_LIST:
-                read = {}
-                for name, child in listed_subschemas(keyword, held, here):
-                    read[name] = self.read_node(child, here + step(name), draft, scopes, bindings, depth + 1)
-                node[keyword] = read if keyword in HOLD_MAP else list(read.values())
             elif keyword in _ADDRESSING or (keyword == "id" and draft in (3, 4)):
                 del node[keyword]
             else:
@@ -277,17 +283,6 @@ class _Reader:
         self.names[key] = reference
         self.targets[reference] = True
         return reference
-
-
-def _is_plain(node: Node) -> bool:
-    """Most nodes are a type and some text, and need no further look."""
-    for keyword, held in node.items():
-        if keyword == "type":
-            if held not in TYPES:
-                return False
-        elif keyword != "default" and (keyword not in _TEXTS or type(held) is not str):
-            return False
-    return True
 
 
 def _written_as(keyword: str, written: Node) -> str:

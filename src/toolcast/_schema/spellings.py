@@ -31,7 +31,7 @@ _USUAL: dict[str, type] = {
     **dict.fromkeys(("type", "description", "title", "format", "$schema"), str),
     **dict.fromkeys(("minimum", "maximum", "minLength", "maxLength", "minItems", "maxItems"), int),
     **dict.fromkeys(("required", "enum", "anyOf", "examples"), list),
-    **dict.fromkeys(("properties", "items"), dict),
+    **dict.fromkeys(("properties", "items", *DEFINITIONS), dict),
     "additionalProperties": bool,
 }
 
@@ -43,24 +43,16 @@ class Malformed(Exception):
         self.keyword, self.cause = keyword, cause
 
 
-def respell(node: Node, draft: int, note: AddNote) -> None:
-    """Rewrite one node in place. `draft` is 0 where none is declared. Raises `Malformed`."""
-    if not _is_usual(node):
-        _respell_keywords(node, draft, note)
-    if isinstance(node.get("properties"), dict):
-        _move_out_of_properties(node, note)
-        _collect_required_flags(node, note)
-
-
-def _is_usual(node: Node) -> bool:
-    """Most nodes have only keywords that are written alike in every draft."""
+def is_usual(node: Node) -> bool:
+    """Most nodes have only keywords that are written alike in every draft, and so need no `respell`."""
     for keyword, held in node.items():
         if type(held) is not _USUAL.get(keyword) and keyword != "default":
             return False
     return node.get("type", "object") in TYPES and node.get("format") != "enum"
 
 
-def _respell_keywords(node: Node, draft: int, note: AddNote) -> None:
+def respell(node: Node, draft: int, note: AddNote) -> None:
+    """Rewrite one node in place. `draft` is 0 where none is declared. Raises `Malformed`."""
     if None in node.values():
         _drop_unset_fields(node)
     # In what is plainly JSON Schema, a key such as min_length is unknown, and constrains nothing.
@@ -82,6 +74,12 @@ def _respell_keywords(node: Node, draft: int, note: AddNote) -> None:
     _read_tuple_items(node, note)
     if "dependencies" in node:
         _split_dependencies(node, note)
+
+
+def respell_properties(node: Node, note: AddNote) -> None:
+    """Move to the node itself what was written among its properties."""
+    _move_out_of_properties(node, note)
+    _collect_required_flags(node, note)
 
 
 # Drafts before 2020-12, and OpenAPI 3.0

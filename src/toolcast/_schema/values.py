@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from enum import Enum
+from json.encoder import encode_basestring
 from typing import Any
 
 from toolcast._errors import DefinitionError
@@ -22,6 +23,7 @@ _KINDS: dict[type, str] = {
     list: "array",
     dict: "object",
 }
+_CONTAINERS = (dict, list, tuple, Mapping)
 # Python refuses to print an integer of 4,300 digits, and no tool needs one near that.
 _LONGEST_INTEGER_BITS = 4096
 
@@ -44,19 +46,25 @@ def compact(value: Any) -> str:
     """The value as JSON text without spaces."""
     if type(value) is int or type(value) is bool:  # Most defaults and bounds are, and an encoder is slow to start.
         return str(value).lower()
+    if type(value) is str:
+        return encode_basestring(value)
     return dumps(value, default=repr)
 
 
 def clone(value: Any) -> Any:
     """A deep copy of what is already known to be JSON."""
-    kind = type(value)
-    if kind is not dict and kind is not list:
-        return value
-    copy = value.copy()
-    for key, member in value.items() if kind is dict else enumerate(value):
-        if type(member) is dict or type(member) is list:
-            copy[key] = clone(member)
-    return copy
+    if type(value) is dict:
+        members = value.copy()
+        for key, member in value.items():
+            if type(member) is not str:
+                members[key] = clone(member)
+        return members
+    if type(value) is list:
+        items = []
+        for item in value:
+            items.append(item if type(item) is str else clone(item))
+        return items
+    return value
 
 
 def is_within_bounds(parsed: Iterable[Any], depth: int, floats: bool) -> bool:
@@ -102,7 +110,7 @@ class _Copier:
 
     def copy(self, value: Any, depth: int) -> Any:
         kind = type(value)
-        if kind is not dict and kind is not list and (kind in _KINDS or not isinstance(value, list | tuple | Mapping)):
+        if kind is not dict and kind is not list and (kind in _KINDS or not isinstance(value, _CONTAINERS)):
             plain = _scalar(value)
             self.size += _utf8_length(plain) + 3 if type(plain) is str else 2
             return plain
@@ -221,7 +229,7 @@ def check_sharing(value: Any, subject: str) -> None:
         nonlocal repeated
         if type(node) is str:
             return VALUE_COST + len(node)
-        if not isinstance(node, dict | list | tuple | Mapping):
+        if not isinstance(node, _CONTAINERS):
             return VALUE_COST
         if id(node) in costs:
             repeated += costs[id(node)][0]

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 from toolcast._errors import InvalidArguments
 from toolcast._public import public
@@ -46,7 +46,8 @@ class Castable(Protocol):
     def defaulted(self) -> frozenset[str]: ...
 
 
-class _JustASchema(NamedTuple):
+@dataclass(slots=True)
+class _JustASchema:
     schema: Schema
     exact: bool = False
     defaulted: frozenset[str] = frozenset()
@@ -172,12 +173,12 @@ class _Pipeline:
     def _from_nodes(self, root: TypedNode, context: Context) -> SchemaCast:
         root = Rewriter(context).rewrite(root)
         emitter = Emitter(self._sources, context)
-        compiled, text = emitter.root(root)
-        wire = limits.within_limits(compiled.schema, emitter.container, context)
+        wire, conversion, text = emitter.root(root)
+        wire = limits.within_limits(wire, emitter.container, context)
         read, respelled = self._parameters.schema, self._sources.schema
-        notes: list[Any] = [*(() if respelled is read else respelled.notes), *context.notes]
+        notes: Sequence[Any] = context.notes if respelled is read else [*respelled.notes, *context.notes]
         lossless = not (context.loses_constraints or context.needs_text)
-        return SchemaCast(read, self._dialect, wire, compiled.conversion, notes, text, lossless, context.needs_wrapper)
+        return SchemaCast(read, self._dialect, wire, conversion, notes, text, lossless, context.needs_wrapper)
 
     def _as_deep_as_fits(self, deepest: int) -> SchemaCast:
         """The fallback: search for the greatest depth to which the schema can be declared, and describe the rest."""

@@ -25,7 +25,10 @@ _EVER_DESCRIBED = frozenset({"prefixItems", "patternProperties"}).union(*_OWN_KE
 
 def is_constrained(shape: Shape) -> bool:
     """Whether it says more of a value than its type, its enum and what its members are."""
-    return bool(shape.rules) or not all(map(_EVER_DESCRIBED.isdisjoint, shape.sources))
+    for source in shape.sources:
+        if not _EVER_DESCRIBED.isdisjoint(source.written):
+            return True
+    return bool(shape.rules)
 
 
 class TooBig(Exception):
@@ -61,7 +64,7 @@ class Context:
         """Record a change, at the first of the sources that the author wrote."""
         pointer = ""
         for source in sources:
-            if isinstance(source, Source) and source.pointer is not None:
+            if type(source) is Source and source.pointer is not None:
                 pointer = source.pointer
                 break
         self.notes.append((f"{pointer}/{keyword}" if keyword else pointer, action, reason))

@@ -18,7 +18,7 @@ _OF_A_ROOT = frozenset({"type", "properties", "required"})
 _MADE_UP_NAMES = ("value", "other_keys", "item1", "key_2")
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@dataclass(frozen=True, kw_only=True, eq=False, slots=True)
 class Dialect:
     """The subset of JSON Schema that a provider takes. Raises `DefinitionError` if its fields contradict each other."""
 

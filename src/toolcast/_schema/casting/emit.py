@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
 from typing import Any
 
@@ -40,14 +39,11 @@ _LONGEST_UNKNOWN = 200
 _SHARED_FROM_SIZE = 24
 
 
-@dataclass(eq=False, slots=True)
-class Compiled:
-    """Its schema may be used in several places, and so is never changed."""
+Compiled = tuple[Node, Conversion, int]
+"""A schema, its conversion, and about how many nodes it has when written out.
 
-    schema: Node
-    conversion: Conversion = UNCHANGED
-    size: int = 1
-    """About how many nodes it has when written out."""
+The schema may be used in several places, and so is never changed.
+"""
 
 
 class Emitter:
@@ -64,10 +60,10 @@ class Emitter:
         self._defined_size = 0
         self._wire_validator = _WireValidator(context.dialect)
 
-    def root(self, node: TypedNode) -> tuple[Compiled, str]:
-        """The whole schema, and the text for which the dialect has no place in it."""
-        compiled = self._within_budget(self._emit(node))
-        schema, text = compiled.schema, ""
+    def root(self, node: TypedNode) -> tuple[Node, Conversion, str]:
+        """The whole schema, its conversion, and the text for which the dialect has no place in it."""
+        schema, conversion, _ = self._within_budget(self._emit(node))
+        text = ""
         if self._dialect.root_keywords and "description" in schema and "description" not in self._dialect.root_keywords:
             self._context.note((), "its text joins the tool's description", "description is not taken at the root")
             text = schema.pop("description")
@@ -79,108 +75,109 @@ class Emitter:
         if self._schema.targets:
             limits.explain_references(schema, self._schema.targets)
             text = limits.with_references_explained(text, self._schema.targets, set())
-        return Compiled(schema, compiled.conversion, compiled.size), text
+        return schema, conversion, text
 
     def _emit(self, node: TypedNode) -> Compiled:
         if type(node) is VerbatimNode:
-            written, needs_size = node.source.written, node.source.children and not self._is_simple
-            return Compiled(written, UNCHANGED, sum(1 for _ in descendants(written)) if needs_size else 1)
-        if type(node) is ScalarNode and node.values is not None:
-            typed = {"type": node.kind} if node.kind else {}
-            inner = Compiled({**typed, "enum": node.values}, UNCHANGED, 1 + len(node.values) // 8)
-        elif type(node) is ObjectNode:
-            inner = self._object(node)
+            written, needs_size = node.source.written, not self._is_simple and node.source.children
+            return written, UNCHANGED, sum(1 for _ in descendants(written)) if needs_size else 1
+        is_root = False
+        if type(node) is ObjectNode:
+            schema, conversion, size = self._object(node)
+            is_root = node.is_root
         elif type(node) is ArrayNode:
-            inner = self._array(node)
+            schema, conversion, size = self._array(node)
         elif type(node) is UnionNode:
-            inner = self._union(node)
+            schema, conversion, size = self._union(node)
         elif type(node) is RefNode:
-            inner = self._use(node)
+            schema, conversion, size = self._use(node)
         else:
-            inner = Compiled({"type": node.kind} if node.kind else {})
-        schema, conversion, size = inner.schema, inner.conversion, inner.size
-        if node.keywords:
-            schema, size = schema | node.keywords, size + len(node.keywords.get("description", "")) // 100
-        for inverse in reversed(node.inverses):
+            schema, conversion, size = {"type": node.kind} if node.kind else {}, UNCHANGED, 1
+            if type(node) is ScalarNode and node.values is not None:
+                schema["enum"], size = node.values, 1 + len(node.values) // 8
+        if keywords := node.keywords:
+            schema = schema | keywords
+            if "description" in keywords:
+                size += len(keywords["description"]) // 100
+        for inverse in node.inverses[::-1]:
             conversion = inverse if conversion is UNCHANGED else Chain(inverse, conversion)
-        compiled = inner if schema is inner.schema and not node.inverses else Compiled(schema, conversion, size)
-        is_root = type(node) is ObjectNode and node.is_root
-        return self._described(compiled, node.annotated_by, node.sentences, is_root)
+        return self._described((schema, conversion, size), node.annotated_by, node.sentences, is_root)
 
     def _object(self, node: ObjectNode) -> Compiled:
-        properties, conversions, size, converts = {}, {}, 1, False
+        properties, conversions, total, converts = {}, {}, 1, False
         required, absent_as_null = [], set()
         for member in node.members:
-            name, part = member.name, self._emit(member.node)
+            name = member.name
+            schema, conversion, size = self._emit(member.node)
             if member.required:
                 required.append(name)
             if member.null_is_absent:
                 absent_as_null.add(name)
                 if not (member.null_is_default and _has_null(member.node)):
-                    part = Compiled(or_null(part.schema, self._dialect), part.conversion, part.size)
+                    schema = or_null(schema, self._dialect)
             if member.sentences:
-                part = self._described(part, (), member.sentences)
-            properties[name] = part.schema
+                schema, _, size = self._described((schema, conversion, size), (), member.sentences)
+            properties[name] = schema
             # The model may use the author's name, which the description of a renamed property gives away.
-            conversions[name] = conversions[member.written_name or name] = part.conversion
-            converts |= part.conversion is not UNCHANGED
-            size += part.size
-        schema: Node = {"type": "object", "properties": properties}
+            conversions[name] = conversions[member.written_name or name] = conversion
+            if conversion is not UNCHANGED:
+                converts = True
+            total += size
+        whole: Node = {"type": "object", "properties": properties}
         required += node.also_required
         if required or self._dialect.all_required:
-            schema["required"] = required
+            whole["required"] = required
         others = UNCHANGED
         if node.others:
-            part = self._emit(node.others)
-            schema["additionalProperties"], others, size = part.schema or True, part.conversion, size + part.size
+            schema, others, size = self._emit(node.others)
+            whole["additionalProperties"], total = schema or True, total + size
         if not converts and others is UNCHANGED:
-            return Compiled(schema, UNCHANGED, size)
-        return Compiled(schema, Members(conversions, others, absent_as_null), size)
+            return whole, UNCHANGED, total
+        return whole, Members(conversions, others, absent_as_null), total
 
     def _array(self, node: ArrayNode) -> Compiled:
+        whole: Node = {"type": "array"}
         if node.items is None:
-            return Compiled({"type": "array"})
-        prefix, rest = list(map(self._emit, node.prefix)), self._emit(node.items)
-        schema: Node = {"type": "array"}
-        size, converts = 1 + rest.size, rest.conversion is not UNCHANGED
-        for part in prefix:
-            schema.setdefault("prefixItems", []).append(part.schema)
-            converts |= part.conversion is not UNCHANGED
-            size += part.size
-        schema["items"] = rest.schema
-        conversion = Items([part.conversion for part in prefix], rest.conversion) if converts else UNCHANGED
-        return Compiled(schema, conversion, size)
+            return whole, UNCHANGED, 1
+        prefix, total = [], 1
+        for schema, conversion, size in map(self._emit, node.prefix):
+            whole.setdefault("prefixItems", []).append(schema)
+            prefix.append(conversion)
+            total += size
+        whole["items"], rest, size = self._emit(node.items)
+        converts = rest is not UNCHANGED or prefix.count(UNCHANGED) < len(prefix)
+        return whole, Items(prefix, rest) if converts else UNCHANGED, total + size
 
     def _union(self, node: UnionNode) -> Compiled:
-        parts = {option: self._emit(option.node) for option in node.options}
-        size, converts, has_null = 1, False, False
+        parts = {}
+        total, converts, has_null = 1, False, False
         of_null: list[Source] = []
         schemas: list[Node] = []
-        for option, part in parts.items():
+        for option in node.options:
+            schema, conversion, size = parts[option] = self._emit(option.node)
             if option.node.kind == "null":
                 of_null += option.node.annotated_by
                 has_null = True
-            elif part.schema not in schemas[-20:]:
-                schemas.append(part.schema)
-            converts |= part.conversion is not UNCHANGED
-            size += part.size
+            elif schema not in schemas[-20:]:
+                schemas.append(schema)
+            converts |= conversion is not UNCHANGED
+            total += size
         if len(parts) == 1 or not schemas:
             return parts[node.options[0]]
         schema = schemas[0] if len(schemas) == 1 else {"anyOf": schemas}
         conversion = UNCHANGED
         if converts:
             conversion = Choice([self._branch(*pair) for pair in parts.items()], bool(self._context.defaulted))
-        compiled = Compiled(or_null(schema, self._dialect) if has_null else schema, conversion, size)
-        return self._described(compiled, of_null, ())
+        return self._described((or_null(schema, self._dialect) if has_null else schema, conversion, total), of_null, ())
 
     def _branch(self, option: Option, part: Compiled) -> Branch:
-        node = resolved(option.node)
+        node, (schema, conversion, _) = resolved(option.node), part
         is_labelled = type(node) is ScalarNode and node.inverses
-        labels = frozenset(map(identity, part.schema["enum"])) if is_labelled and "enum" in part.schema else None
+        labels = frozenset(map(identity, schema["enum"])) if is_labelled and "enum" in schema else None
         takes = partial(_fits_all, self._schema, option.musts)
         wire_kind = "number" if node.kind == "integer" else node.kind or option.kind
-        admits = self._wire_validator.of(part.schema)
-        return Branch(part.conversion, option.kind, wire_kind, takes, admits, labels, option.box_key, option.outline)
+        admits = self._wire_validator.of(schema)
+        return Branch(conversion, option.kind, wire_kind, takes, admits, labels, option.box_key, option.outline)
 
     def _use(self, use: RefNode) -> Compiled:
         """A `$ref` for a definition that has a name, is recursive, or is large and repeated. Otherwise its body."""
@@ -188,7 +185,8 @@ class Emitter:
         assert definition is not None
         name = definition.name and (definition.name.rpartition("/")[2].strip("#") or "Root")
         if compiled := self._compiled.get(definition):
-            if has_references and compiled.size >= _SHARED_FROM_SIZE:
+            _, _, size = compiled
+            if has_references and size >= _SHARED_FROM_SIZE:
                 compiled = self._define(self._new_name("Part"), compiled)
         elif definition.is_recursive:
             name = self._new_name(name or "Part")
@@ -201,20 +199,20 @@ class Emitter:
             compiled = self._emit(definition.body)
             if name and has_references:
                 compiled = self._define(self._new_name(name), compiled)
-        self._compiled[definition] = self._within_budget(compiled)
-        return Compiled(compiled.schema, compiled.conversion) if use.is_free else compiled
+        schema, conversion, size = self._compiled[definition] = self._within_budget(compiled)
+        return schema, conversion, 1 if use.is_free else size
 
     def _recursive_body(self, definition: SharedPart, name: str) -> Compiled:
         deferred = Deferred()
-        self._compiled[definition] = Compiled({"$ref": f"#/{self.container}/{name}"}, deferred)
-        body = self._emit(definition.body)
-        deferred.target = body.conversion
-        return body
+        self._compiled[definition] = {"$ref": f"#/{self.container}/{name}"}, deferred, 1
+        schema, conversion, size = self._emit(definition.body)
+        deferred.target = conversion
+        return schema, conversion, size
 
     def standing_alone(self, definition: SharedPart, name: str) -> Compiled:
         """The body of a recursive part that refers to no other."""
-        body = self._recursive_body(definition, name)
-        self._wire_validator.definitions = {self.container: {name: body.schema}}
+        schema, _, _ = body = self._recursive_body(definition, name)
+        self._wire_validator.definitions = {self.container: {name: schema}}
         return body
 
     def _new_name(self, wanted: str) -> str:
@@ -222,13 +220,14 @@ class Emitter:
         return name
 
     def _define(self, name: str, compiled: Compiled) -> Compiled:
-        self._definitions[name] = compiled.schema
-        self._defined_size += compiled.size
-        return Compiled({"$ref": f"#/{self.container}/{name}"}, compiled.conversion)
+        self._definitions[name], conversion, size = compiled
+        self._defined_size += size
+        return {"$ref": f"#/{self.container}/{name}"}, conversion, 1
 
     def _within_budget(self, compiled: Compiled) -> Compiled:
         """A simple schema repeats nothing, so its cast is in proportion to it."""
-        if not self._is_simple and compiled.size + self._defined_size > self._context.budget:
+        _, _, size = compiled
+        if not self._is_simple and size + self._defined_size > self._context.budget:
             raise TooBig
         return compiled
 
@@ -238,36 +237,39 @@ class Emitter:
         """With the annotations of the sources, as keywords where the dialect takes them and otherwise in words."""
         if not sources and not sentences:
             return compiled
-        dialect, schema, conversion = self._dialect, compiled.schema, compiled.conversion
+        dialect, (schema, conversion, size) = self._dialect, compiled
         is_bare = ("anyOf" in schema and dialect.beside_any_of == "nothing") or (is_root and dialect.root_keywords)
         texts: list[str] = []
         in_words: list[str] = []
         kept: Node = {}
         for source in sources:
-            if "allOf" in source:
+            written = source.written
+            if "allOf" in written:
                 self._context.note([source], "merged into one schema", "it is rebuilt here", "allOf")
-            if "$ref" in source and dialect.references == "none":
+            if "$ref" in written and dialect.references == "none":
                 self._context.note([source], "replaced by what it refers to", "$ref is not supported", "$ref")
-            if (description := source.get("description")) and description not in texts:
+            if (description := written.get("description")) and description not in texts:
                 texts.append(description)
-            for keyword, held in source.written.items():
+            for keyword in written:
                 if keyword in _NOT_ANNOTATIONS:
                     continue
-                clashes = kept.get(keyword, schema.get(keyword, held)) != held
+                held = written[keyword]
                 # A default in the author's form would mislead where the model must write another.
                 misleads = keyword == "default" and (
                     conversion is not UNCHANGED or (held is None and dialect.null != "type")
                 )
-                if is_bare or clashes or misleads or not dialect.allows(keyword):
+                is_refused = is_bare or misleads or not dialect.allows(keyword)
+                if is_refused or kept.get(keyword, schema.get(keyword, held)) != held:
                     in_words += self._annotation_in_words(source, keyword)
                 elif keyword != "propertyOrdering" or conversion is UNCHANGED:
                     kept[keyword] = held
-        for sentence in dict.fromkeys([*in_words, *sentences]) if in_words or sentences else ():
+        in_words += sentences
+        for sentence in dict.fromkeys(in_words) if len(in_words) > 1 else in_words:
             texts.append(sentence if sentence.endswith(".") else f"{sentence}.")
         if not texts and not kept:
             return compiled
         text = joined(texts)
-        return Compiled(_annotated(schema, text, kept, dialect), conversion, compiled.size + len(text) // 100)
+        return _annotated(schema, text, kept, dialect), conversion, size + len(text) // 100
 
     def _annotation_in_words(self, source: Source, keyword: str) -> list[str]:
         held = source.written[keyword]
@@ -323,7 +325,8 @@ def or_null(schema: Node, dialect: Dialect) -> Node:
     kind = schema.get("type")
     can_list_null = may_refuse_null <= (_TYPE if dialect.enums == "strings" else _TYPE_AND_ENUM)
     if dialect.type_lists and isinstance(kind, str) and kind != "null" and can_list_null:
-        nullable = {**schema, "type": [kind, "null"]}
+        nullable = schema.copy()
+        nullable["type"] = [kind, "null"]
         if "enum" in schema:
             nullable["enum"] = [*schema["enum"], None]
         return nullable
@@ -349,7 +352,10 @@ def _annotated(schema: Node, text: str, kept: Node, dialect: Dialect) -> Node:
         schema = {"anyOf": [schema]}
     if "description" in schema:
         text = joined([text, schema["description"]])
-    return {**schema, **kept, "description": text} if text else {**schema, **kept}
+    annotated = schema | kept
+    if text:
+        annotated["description"] = text
+    return annotated
 
 
 def _title_repeats_name(source: Source) -> bool:

@@ -109,7 +109,7 @@ def over_limit(root: Node, dialect: Dialect) -> str | None:
     properties = members = characters = 0
     pending = []
     for key in DEFINITIONS:
-        for name, definition in root.get(key, {}).items():
+        for name, definition in root[key].items() if key in root else ():
             characters += len(name)
             pending.append((definition, 0))
     pending.append((root, 0))
@@ -129,7 +129,7 @@ def over_limit(root: Node, dialect: Dialect) -> str | None:
                 properties += len(node["properties"])
                 characters += len("".join(node["properties"]))
             for child in subschemas(node):
-                if isinstance(child, dict) and not _COUNTED.isdisjoint(child):
+                if type(child) is dict and not _COUNTED.isdisjoint(child):
                     pending.append((child, levels))
     for count, most, what in (
         (properties, dialect.most_properties, "properties"),

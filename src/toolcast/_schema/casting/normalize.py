@@ -80,10 +80,10 @@ class Normalizer:
             node.sentences = ("Must fit exactly one of the forms",)
         return node
 
-    def _node(self, position: Position, counted: bool, *, but_null: bool = False) -> TypedNode:
-        musts, hints = position
+    def _node(self, position: Position, counted: bool, but_null: bool = False) -> TypedNode:
+        musts, hints = position.musts, position.hints
         only = musts[0] if len(musts) == 1 else None
-        if not isinstance(only, Source):
+        if type(only) is not Source:
             return self._alternatives(position, self._shapes.of(position), counted, but_null)
         if only.fits and not (hints and CONSTRAINTS.isdisjoint(only)) and not but_null:
             return VerbatimNode(only)
@@ -183,10 +183,12 @@ class Normalizer:
         self._context.spend(len(layout.members))
         counted = self._counts(counted, shape.rules or shape.forms)
         fills_defaults = bool(self._context.defaulted) and not counted and self._fills_defaults(shape)
-        members = [
-            self._member(name, position, name in layout.required, counted, fills_defaults)
-            for name, position in layout.members.items()
-        ]
+        members = []
+        for name, position in layout.members.items():
+            if name in layout.required:
+                members.append(Member(name, self._node(position, counted), True, name, position.musts))
+            else:
+                members.append(self._optional_member(name, position, counted, fills_defaults))
         node = ObjectNode(members, layout.others and self._node(layout.others, counted))
         node.shape, node.sources, node.is_root, node.is_closed = shape, shape.sources, is_root, layout.closed
         node.is_open = not (layout.closed or layout.others or self._context.exact)
@@ -204,10 +206,11 @@ class Normalizer:
                 member.sentences = tuple(f"In some cases: {hint}" for hint in quoted)
         return node
 
-    def _member(self, name: str, position: Position, required: bool, counted: bool, fills_defaults: bool) -> Member:
-        only = position.musts[0] if len(position.musts) == 1 else None
-        if required or (isinstance(only, Source) and type(kind := only.get("type")) is str and kind != "null"):
-            return Member(name, self._node(position, counted), required, name, position.musts)
+    def _optional_member(self, name: str, position: Position, counted: bool, fills_defaults: bool) -> Member:
+        musts = position.musts
+        only = musts[0] if len(musts) == 1 else None
+        if type(only) is Source and type(kind := only.written.get("type")) is str and kind != "null":
+            return Member(name, self._node(position, counted), False, name, musts)
         kinds = self._shared_alternatives(position).kinds
         # Only its own default counts. That of a type which it refers to is not the one that Python fills in.
         is_default = fills_defaults and any(

@@ -59,11 +59,11 @@ class Rewriter:
         return node if node.is_rewritten else self._finish(self._apply(node))
 
     def _apply(self, node: TypedNode, start: int = 0) -> TypedNode:
-        is_union = type(node) is UnionNode
+        is_union, context = type(node) is UnionNode, self._context
         for index, rewrite in _rewrites_for(type(node), start):
             if is_union:
                 node.map_children(self.rewrite)
-            if new := rewrite(node, self._context):
+            if new := rewrite(node, context):
                 return self._apply(new, index + 1)
         return node
 

@@ -233,8 +233,8 @@ class _LongUnion:
 
 def plain_shape(source: Source) -> Shape | None:
     """The one shape of a source that names one type, and has no reference, combinator or enum. Most are like that."""
-    kind = source.get("type")
-    return Shape(kind, (source,)) if type(kind) is str and _NOT_PLAIN.isdisjoint(source) else None
+    kind = source.written.get("type")
+    return Shape(kind, (source,)) if type(kind) is str and _NOT_PLAIN.isdisjoint(source.written) else None
 
 
 def distinct(items: Iterable[_Element]) -> tuple[_Element, ...]:

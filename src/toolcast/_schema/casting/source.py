@@ -65,9 +65,10 @@ class Sources:
         if HOLDERS.isdisjoint(written):
             return source
         source.children = children = []
-        for keyword, held in written.items():
+        for keyword in written:
             if keyword not in HOLDERS:
                 continue
+            held = written[keyword]
             if keyword not in HOLD_ONE:
                 parts = source[keyword] = held.copy()
                 for key, part in held.items() if keyword in HOLD_MAP else enumerate(held):
@@ -77,7 +78,8 @@ class Sources:
             elif type(held) is dict:
                 source[keyword] = child = self._read(held, depth + 1)
                 children.append(child)
-            self.is_simple &= depth < _DEEPEST_SIMPLE and (keyword in _TREE_KEYWORDS or is_optional(source))
+            if depth >= _DEEPEST_SIMPLE or not (keyword in _TREE_KEYWORDS or is_optional(source)):
+                self.is_simple = False
         if type(written.get("additionalProperties")) is dict:  # It also applies to names that are only required.
             self.is_simple &= "required" not in written and "dependentRequired" not in written
         return source

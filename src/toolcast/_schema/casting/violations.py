@@ -14,9 +14,10 @@ from toolcast._schema.casting.source import Source, Sources
 from toolcast._schema.keywords import BOUNDS, CONSTRAINTS, COUNTS, DEFINITIONS, HOLDERS, Node, children, types_of
 from toolcast._schema.schema import Schema
 
-_NEVER_AT_FAULT = frozenset({"type", "description", *DEFINITIONS})
+_NEVER_AT_FAULT = frozenset({"type", "description", "properties", "required", "items", "anyOf", *DEFINITIONS})
+"""Every dialect takes these. What they hold is checked with the node as a whole."""
 _ROOT_COMBINATORS = ("anyOf", "oneOf", "allOf", "enum", "const", "not", "$ref")
-_PLAIN_TYPES = ("string", "number", "integer", "boolean")
+_HOLD_OBJECTS = HOLDERS - {"additionalProperties"}
 _fits = attrgetter("fits")
 _MUST_END = "recursion must pass through an optional property, an array that may be empty, or a choice of null"
 
@@ -35,8 +36,8 @@ def root_violations(root: Node, dialect: Dialect) -> Iterator[Violation]:
 
 def node_violations(node: Node, dialect: Dialect, *, is_root: bool = False) -> Iterator[Violation]:
     named = types_of(node)
-    for keyword, held in node.items():
-        if keyword not in _NEVER_AT_FAULT and (rule := keyword_violation(keyword, held, named, dialect)):
+    for keyword in node:
+        if keyword not in _NEVER_AT_FAULT and (rule := keyword_violation(keyword, node[keyword], named, dialect)):
             yield keyword, rule
     lacks_type = dialect.needs_type and "type" not in node and "anyOf" not in node and "$ref" not in node
     if lacks_type and "enum" not in node and "const" not in node:
@@ -128,8 +129,8 @@ def _object_violations(node: Node, named: list[str], dialect: Dialect, is_root: 
 
 def _holder_violations(node: Node, dialect: Dialect) -> Iterator[Violation]:
     if not dialect.boolean_schemas:
-        for keyword, child in children(node):
-            if isinstance(child, bool) and keyword != "additionalProperties":
+        for keyword, child in children(node, _HOLD_OBJECTS):
+            if type(child) is bool:
                 yield keyword, "true and false are not taken as schemas"
     if "$ref" in node and dialect.references == "alone" and len(node) > 1:
         yield "$ref", "$ref can have nothing beside it"
@@ -160,17 +161,16 @@ def find_violations(schema: Schema, dialect: Dialect) -> Iterator[tuple[Node, Vi
 def mark_fitting(sources: Sources, dialect: Dialect) -> bool:
     """Set `fits` on each source that breaks no rule, nor holds or refers to one that does. True if all of them fit."""
     unchecked, root = _unchecked(sources, dialect), sources.root
-    plain_keywords, taken_keywords = _plain_keywords(dialect), _taken_keywords(dialect)
+    plain_types, plain_keywords, taken_keywords = _shortcuts(dialect)
     for source in reversed(sources.all):
-        if plain_keywords.issuperset(source.written) and source.get("type") in _PLAIN_TYPES:
+        written = source.written
+        if written.get("type") in plain_types and plain_keywords.issuperset(written):
             source.fits = True
         elif source in unchecked:
             source.fits = "$ref" not in source and all(map(_fits, source.children))
-        elif (taken_keywords is None or taken_keywords.issuperset(source.written)) and all(map(_fits, source.children)):
-            refers_to_boolean = isinstance(source.target, bool) and not dialect.boolean_schemas
-            source.fits = not (
-                refers_to_boolean or any(node_violations(source.written, dialect, is_root=source is root))
-            )
+        elif (taken_keywords is None or taken_keywords.issuperset(written)) and all(map(_fits, source.children)):
+            refers_to_boolean = type(source.target) is bool and not dialect.boolean_schemas
+            source.fits = not (refers_to_boolean or any(node_violations(written, dialect, is_root=source is root)))
     root.fits = root.fits and not any(root_violations(root.written, dialect))
     if sources.schema.targets:
         users = _users({source: _below(source) for source in sources.all})
@@ -183,15 +183,15 @@ def mark_fitting(sources: Sources, dialect: Dialect) -> bool:
 
 
 @lru_cache(maxsize=64)
-def _plain_keywords(dialect: Dialect) -> frozenset[str]:
-    """Most nodes have only a scalar type and some text. With just these keywords, they need no further look."""
-    return frozenset(() if dialect.rules else filter(dialect.allows, ("type", "description", "title")))
+def _shortcuts(dialect: Dialect) -> tuple[tuple[str, ...], frozenset[str], frozenset[str] | None]:
+    """What spares most nodes a closer look.
 
-
-@lru_cache(maxsize=64)
-def _taken_keywords(dialect: Dialect) -> frozenset[str] | None:
-    """A node with any other keyword breaks a rule, and needs no further look either."""
-    return None if dialect.keywords is None else dialect.keywords | _NEVER_AT_FAULT
+    One that has one of the types, and only keywords of the first set, fits. One with a keyword outside the second
+    does not.
+    """
+    types = ("string", "number", "integer", "boolean", *(["null"] if dialect.null == "type" else []))
+    plain = frozenset(() if dialect.rules else filter(dialect.allows, ("type", "description", "title", "default")))
+    return types, plain, None if dialect.keywords is None else dialect.keywords | _NEVER_AT_FAULT
 
 
 def _unchecked(sources: Sources, dialect: Dialect) -> set[Source]:
