@@ -327,7 +327,7 @@ sys.modules["opentelemetry"] = None
 try:
     Gateway(trace=True)
 except DefinitionError as error:
-    print(".[otel]" in str(error))
+    print("toolcast[otel] @ URL" in str(error))
 del sys.modules["opentelemetry"]
 
 from opentelemetry import trace

@@ -135,14 +135,14 @@ def test_text_comes_at_once_and_keep_alives_while_a_call_is_held(client, upstrea
 
 @pytest.mark.parametrize(("client", "upstream"), PAIRS)
 def test_a_stream_that_breaks_in_a_call_ends_in_an_error_without_the_call(client, upstream):
-    events = events_of(upstream, "Adding now.", CALL)
+    events = events_of(upstream, "Adding now.", [("withheld", "add", GOOD)])
     cut = next(index for index, event in enumerate(events) if '"add"' in json.dumps(event)) + 1
     if "finishReason" in json.dumps(events[cut - 1]):
         del events[cut - 1]["candidates"][0]["finishReason"]
     with proxied(upstream, framed(upstream, events[:cut])) as (url, _):
         response = send(url, client, stream=True)
     assert "now." in response.text
-    assert "c1" not in response.text
+    assert "withheld" not in response.text
     with pytest.raises(Failure, match="ended before"):
         Got(client, response)
 
