@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from toolcast._public import public
 
 
@@ -30,5 +32,12 @@ def missing_extra(name: str) -> DefinitionError:
 
 
 def install_command(extra: str) -> str:
-    """By its name alone, toolcast would be looked for in a package index, where it is not."""
-    return f'`pip install "toolcast[{extra}] @ URL"` with the file: or git+ URL of your toolcast'
+    """Names the extra's packages, since toolcast is in no package index and its wheel or folder may be gone."""
+    from importlib import metadata  # Slow to import.
+
+    try:
+        requirements = metadata.requires("toolcast") or []
+    except metadata.PackageNotFoundError:
+        return f'`pip install ".[{extra}]"` in toolcast\'s folder'
+    found = (re.fullmatch(rf"(.+?)(?:;| and) extra == '{extra}'", line) for line in requirements)
+    return "`pip install " + " ".join(f'"{each[1].strip()}"' for each in found if each) + "`"

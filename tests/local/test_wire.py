@@ -26,7 +26,7 @@ def cities(reply):
 
 def test_without_the_extra_the_error_gives_both_remedies(monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
-    with pytest.raises(DefinitionError, match=r"toolcast\[local\] @ URL.*`ollama:NAME`"):
+    with pytest.raises(DefinitionError, match=r'`pip install [^`]*"onnxruntime>=.*`ollama:NAME`'):
         transport()
 
 

@@ -41,7 +41,7 @@ def test_the_public_names():
 def test_without_the_extra_the_message_says_how_to_get_it(use):
     code = f"import sys, toolcast; sys.modules['mcp'] = None; toolcast.mcp.{use}"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=60)
-    assert 'DefinitionError: mcp needs its extra; run `pip install "toolcast[mcp] @ URL"`' in done.stderr
+    assert 'DefinitionError: mcp needs its extra; run `pip install "mcp>=' in done.stderr
 
 
 @pytest.mark.parametrize("last_cursor", [None, "", "p2"])

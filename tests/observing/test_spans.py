@@ -327,7 +327,7 @@ sys.modules["opentelemetry"] = None
 try:
     Gateway(trace=True)
 except DefinitionError as error:
-    print("toolcast[otel] @ URL" in str(error))
+    print('pip install "opentelemetry-api>=' in str(error))
 del sys.modules["opentelemetry"]
 
 from opentelemetry import trace

@@ -182,7 +182,7 @@ def test_a_missing_extra_is_named(source):
     done = subprocess.run(
         [sys.executable, "-c", code, "worker", source, "--queue", "q"], capture_output=True, text=True
     )
-    assert (done.returncode, 'pip install "toolcast[temporal] @ URL"' in done.stderr) == (2, True)
+    assert (done.returncode, 'pip install "temporalio>=' in done.stderr) == (2, True)
 
 
 def test_the_public_names_change_only_on_purpose():
