@@ -124,14 +124,14 @@ def help_block(records, usage=""):
 def commands():
     """Each command's help. An option that several commands share stands once, after them all."""
     contexts = {name: click.Context(command, show_default=True) for name, command in sorted(app.commands.items())}
-    takers = defaultdict(dict)
+    takers = defaultdict(list)
     for name, context in contexts.items():
         for option in context.command.params:
             if isinstance(option, click.Option):
-                takers[option.name, option.help][name] = option.get_help_record(context)
+                takers[option.get_help_record(context)].append(name)
     records = defaultdict(list)
-    for by_command in takers.values():
-        records[tuple(by_command)].append(next(iter(by_command.values())))
+    for record, names in takers.items():
+        records[tuple(names)].append(record)
     parts = []
     for name, context in contexts.items():
         usage = " ".join(["toolcast", name, *context.command.collect_usage_pieces(context)[1:]])
