@@ -19,6 +19,7 @@ from toolcast._providers.wire import Failure
 from toolcast.proxy import _client_tools, _downstream
 
 GOOD = {"a": 1, "b": 2}
+ODD = {"type": "object", "properties": {"x": {"$ref": "#/nowhere"}}}
 CALL = [("c1", "add", GOOD)]
 PAIRS = [*((client, client) for client in CLIENTS), ("anthropic", "openai-chat"), ("openai", "gemini")]
 either_way = pytest.mark.parametrize("stream", [False, True], ids=["plain", "streamed"])
@@ -196,13 +197,27 @@ def test_tools_of_one_name_are_each_judged_by_their_own_schema():
 
 @pytest.mark.parametrize("client", ["openai-chat", "anthropic"])
 def test_a_schema_that_cannot_be_read_passes_with_a_warning(client, caplog):
-    odd = {"type": "object", "properties": {"x": {"$ref": "#/nowhere"}}}
     calls = [("c", "odd", {"x": "1"}), ("d", "add", {"a": "1", "b": 2})]
     with proxied("openai-chat", chat_reply(calls=calls)) as (url, server):
-        got = ask(url, client, tools={"odd": odd, "add": ADD})
+        got = ask(url, client, tools={"odd": ODD, "add": ADD})
     assert got.calls == [("odd", {"x": "1"}), ("add", GOOD)]
-    assert server.asked[0].json["tools"][0]["function"]["parameters"] == odd
+    assert server.asked[0].json["tools"][0]["function"]["parameters"] == ODD
     assert "cannot be read: odd" in caplog.text
+
+
+@either_way
+@pytest.mark.parametrize("client", ["openai-chat", "anthropic"])
+@pytest.mark.parametrize(
+    ("mode", "refusals"),
+    [("prompted", []), ("auto", ["m does not support tools"]), ("prompted", ["response_format is unsupported"])],
+)
+def test_the_prompt_has_the_tools_even_if_no_schema_can_be_read(client, mode, refusals, stream):
+    refused = [Answer({"error": {"message": message}}, 400) for message in refusals]
+    written = answer("openai-chat", '{"name": "odd", "arguments": {"x": "1"}}', stream=stream)
+    with proxied("openai-chat", *refused, written, tool_mode=mode) as (url, server):
+        got = ask(url, client, tools={"odd": ODD}, stream=stream)
+    assert "odd" in server.asked[-1].json["messages"][0]["content"]
+    assert (got.said.text, got.calls) == ("", [("odd", {"x": "1"})])
 
 
 def test_a_fallback_to_portable_is_logged_and_not_remembered(caplog):
@@ -246,11 +261,11 @@ def test_an_error_that_quotes_one_client_changes_nothing_for_the_next():
 def test_other_requests_go_on_while_tools_are_being_cast(monkeypatch):
     has_begun, may_end, cast_with = threading.Event(), threading.Event(), _client_tools.cast_with
 
-    def slow_cast(taken, config, tools, output):
+    def slow_cast(taken, config, tools, *rest):
         if "heavy" in tools:
             has_begun.set()
             may_end.wait(30)
-        return cast_with(taken, config, tools, output)
+        return cast_with(taken, config, tools, *rest)
 
     monkeypatch.setattr(_client_tools, "cast_with", slow_cast)
     with proxied("openai-chat", chat_reply("Hi.")) as (url, _), ThreadPoolExecutor() as pool:

@@ -50,15 +50,19 @@ class Fallback(Enum):
 
 
 def cast_with(
-    taken: Collection[Fallback], config: ModelConfig, tools: Toolset, output: Output | None = None
+    taken: Collection[Fallback],
+    config: ModelConfig,
+    tools: Toolset,
+    output: Output | None = None,
+    unreadable: Collection[str] = (),
 ) -> ToolsetCast:
-    """The cast that the model's options and these fallbacks lead to."""
+    """The cast that the model's options and these fallbacks lead to. `unreadable` names tools that go uncast."""
     cast = partial(tools._cast_for, output=output, native_output=Fallback.NO_NATIVE_OUTPUT not in taken)
     if _is_prompted(taken, config):
         from toolcast._providers.prompted import Form, prompted
 
-        form: Form = "plain" if not tools else "asked" if Fallback.UNCONSTRAINED in taken else "constrained"
-        return cast(prompted(config.profile, form), False, config.dialect)
+        form: Form = "asked" if Fallback.UNCONSTRAINED in taken else "constrained"
+        return cast(prompted(config.profile, form if tools or unreadable else "plain"), False, config.dialect)
     if Fallback.PORTABLE in taken:
         return cast(config.profile, False, DIALECTS["portable"])
     if Fallback.NOT_STRICT in taken:
@@ -77,10 +81,15 @@ def allowed_fallbacks(config: ModelConfig) -> set[Fallback]:
 
 
 def fallback_for(
-    error: ProviderError, taken: Collection[Fallback], config: ModelConfig, tools: Toolset, output: Output | None = None
+    error: ProviderError,
+    taken: Collection[Fallback],
+    config: ModelConfig,
+    tools: Toolset,
+    output: Output | None = None,
+    unreadable: Collection[str] = (),
 ) -> Fallback | None:
     """What may cure the error. A server's 500 can be a refusal too."""
-    if not (tools or output) or error._malformed_call or error.status not in (400, 404, 422, 500, 501):
+    if not (tools or unreadable or output) or error._malformed_call or error.status not in (400, 404, 422, 500, 501):
         return None
     if denies_tools(error.message) and not _is_prompted(taken, config):
         return Fallback.PROMPTED

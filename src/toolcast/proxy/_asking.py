@@ -204,8 +204,8 @@ class Asking:
                 fallback = Fallback.PROMPTED
             except UpstreamError as error:
                 output = tools.output if self._cast.answer else None
-                found = fallback_for(error.error, taken, config, tools.toolset, output) if error.is_refusal else None
-                if found is None or found not in allowed - taken or self._corrections:
+                found = fallback_for(error.error, taken, config, tools.toolset, output, tools.unreadable)
+                if not error.is_refusal or found is None or found not in allowed - taken or self._corrections:
                     self._log.add_cast(self._cast)
                     raise
                 fallback = found

@@ -71,7 +71,11 @@ class ClientTools:
         if (cast := self._casts.get(key)) is None:
             keeps_strict = config.strict is not False and config.dialect is None and not taken
             cast = await _in_thread(
-                lambda: CastTools(self, cast_with(taken, config, self.toolset, self.output), keeps_strict=keeps_strict)
+                lambda: CastTools(
+                    self,
+                    cast_with(taken, config, self.toolset, self.output, self.unreadable),
+                    keeps_strict=keeps_strict,
+                )
             )
             self._casts = dict([*self._casts.items(), (key, cast)][-_MOST_MODELS:])
         return cast
