@@ -22,8 +22,8 @@ def using(ran):
         """Look up an account."""
         ran.append(number)
         if number < 0:
-            raise ToolError("No account has the card 4111.")
-        return {"card": "4111"}
+            raise ToolError("No account has the card 4111-1111.")
+        return {"card": "4111-1111"}
 
     return lambda *middleware, **options: Toolset([look_up]).with_options(middleware=middleware, **options)
 
@@ -120,7 +120,7 @@ async def test_a_cached_result_answers_each_call_under_its_own_id(using, ran):
 async def test_what_is_redacted_reaches_no_model_stream_or_store(using, number):
     async def redact(call, context, proceed):
         result = await proceed(call)
-        text = result.content.replace("4111", "****")
+        text = result.content.replace("4111-1111", "****")
         if result.is_error:
             raise ToolError(text.removeprefix("Error: "))
         return text
@@ -130,7 +130,7 @@ async def test_what_is_redacted_reaches_no_model_stream_or_store(using, number):
     async with Gateway().stream_run(**options) as stream:
         (result,) = [event async for event in stream if event.type == "result"]
     stored = [replace(snapshot, id="run").to_json() for snapshot in saved]
-    assert not any("4111" in text for text in [json.dumps(model.requests), repr(result), *stored])
+    assert not any("4111-1111" in text for text in [json.dumps(model.requests), repr(result), *stored])
     assert ("****" in json.dumps(model.requests), result.is_error) == (True, number < 0)
 
 
@@ -195,4 +195,4 @@ async def test_passing_a_call_on_needs_no_await(using, ran):
         return proceed(call)
 
     result = await using(forgets_to_await, lambda call, context, proceed: proceed(call)).call("look_up", {"number": 1})
-    assert (result.value, ran) == ({"card": "4111"}, [1])
+    assert (result.value, ran) == ({"card": "4111-1111"}, [1])
