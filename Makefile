@@ -5,6 +5,9 @@ QUESTION := Convert 26.2 miles to kilometers, and count the days from 2024-01-15
 QUICK := not (model or conformance or slow or service)
 CORPUS ?= ../shared/corpus
 
+# The tests start many processes, each of which would compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test test-frameworks lint bench
 
 demo: .venv/product

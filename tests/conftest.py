@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 from importlib.util import find_spec
@@ -28,12 +29,19 @@ for number in (signal.SIGINT, getattr(signal, "SIGHUP", signal.SIGINT)):
     if signal.getsignal(number) == signal.SIG_IGN:
         signal.signal(number, lambda *_: None)  # A handler, unlike ignoring, is not passed on to a new program.
 
+# The providers' SDKs make millions of lasting objects, and each full collection would walk them all.
+gc.set_threshold(50_000)
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")
 
 # The agent frameworks need an older mcp than toolcast does, so they have an environment of their own.
 _HAS_FRAMEWORKS = find_spec("langchain_mcp_adapters") is not None
 collect_ignore = [] if _HAS_FRAMEWORKS else ["adapters"]
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 def pytest_terminal_summary(terminalreporter, config):

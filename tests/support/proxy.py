@@ -24,11 +24,24 @@ class _QuickServer(uvicorn.Server):
         while not self.should_exit:
             await asyncio.sleep(0.005)
 
+    async def shutdown(self, sockets=None):
+        """uvicorn's own always sleeps a tenth of a second, which is longer than most tests take."""
+        state, deadline = self.server_state, time.monotonic() + 1
+        for server in self.servers:
+            server.close()
+        for connection in list(state.connections):
+            connection.shutdown()
+        while (state.connections or state.tasks) and time.monotonic() < deadline:
+            await asyncio.sleep(0.001)
+        for task in state.tasks:
+            task.cancel()
+        await self.lifespan.shutdown()
+
 
 @contextmanager
 def proxy(model="openai-chat", **options):
     """Gives the URL, without /v1. The arguments are those of `create_app`."""
-    config = uvicorn.Config(create_app(model, **options), ws="none", log_config=None, timeout_graceful_shutdown=1)
+    config = uvicorn.Config(create_app(model, **options), ws="none", log_config=None)
     server = _QuickServer(config)
     with listen("127.0.0.1", 0) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
