@@ -41,6 +41,7 @@ def check(tmp_path):
     return run
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("declaration", "options", "status"),
     [
@@ -84,6 +85,7 @@ def test_a_few_findings_are_all_shown_with_their_remedies(check):
     assert shown.endswith("2 tools on 2 providers: 1 error, 0 warnings, 2 advice\n")
 
 
+@pytest.mark.slow
 def test_many_findings_are_summed_up_unless_all_are_asked_for(check):
     tools = [REFUSED | {"name": f"tag{n}"} for n in range(300)]
     short, whole = check(tools).stdout, check(tools, "--all").stdout
@@ -146,6 +148,7 @@ def test_a_terminal_gets_progress_and_colour(check, no_colour):
     assert (b"\x1b[31merror" in shown) != bool(no_colour)
 
 
+@pytest.mark.slow
 def test_a_servers_tools_are_checked_and_its_arguments_are_not_repeated(check, tmp_path):
     (tmp_path / "mine.py").write_text(NOISY)
     source = f"stdio:{sys.executable} -X key=sk-secret -m toolcast serve mine.py"
@@ -154,6 +157,7 @@ def test_a_servers_tools_are_checked_and_its_arguments_are_not_repeated(check, t
     assert "sk-secret" not in done.stdout + (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("source", "options", "said"),
     [

@@ -85,6 +85,7 @@ def test_cast_tells_of_a_flag_that_the_declarations_cannot_hold(toolcast):
     assert '{"strict_tools":true}' in toolcast("cast", "mine.py:tally", "--provider", "cohere", "--strict").stderr
 
 
+@pytest.mark.slow
 def test_cast_takes_an_mcp_server(toolcast):
     declared = json.loads(toolcast("cast", SERVER, "--provider", "anthropic").stdout)
     assert "tally" in [each["name"] for each in declared]
@@ -105,6 +106,7 @@ def test_call_does_without_a_server_that_is_down_and_diff_does_not(toolcast, tmp
     assert toolcast("diff", "both.json", "mine.py").returncode == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "command", [["cast", "--provider", "openai"], ["call", "a"], ["diff", "mine.py"]], ids=lambda command: command[0]
 )
@@ -175,6 +177,7 @@ def test_diff_says_when_it_cannot_decide(toolcast, tmp_path):
     assert toolcast("diff", "old.json", "new.json", "--allow-undecided").returncode == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "told"),
     [
@@ -206,6 +209,7 @@ def test_a_closed_pipe_is_no_traceback(tmp_path):
 COMMANDS = [["check"], ["cast", "--provider", "openai"], ["diff", "none.json"]]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
 @pytest.mark.parametrize("command", COMMANDS, ids=lambda command: command[0])
 def test_any_stdout_gets_the_result_or_a_clear_error(tmp_path, command):
@@ -221,6 +225,7 @@ def test_any_stdout_gets_the_result_or_a_clear_error(tmp_path, command):
     assert (done.returncode, done.stderr.count(b"\n"), b"stdout cannot be written" in done.stderr) == (2, 1, True)
 
 
+@pytest.mark.slow
 def test_a_terminal_is_told_of_a_source_that_is_slow_to_open(tmp_path):
     (tmp_path / "slow.py").write_text('input()\ndef now():\n    "Tell the time."\n')
     ours, theirs = pty.openpty()

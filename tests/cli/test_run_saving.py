@@ -148,6 +148,7 @@ def desk(tmp_path):
         yield Desk(tmp_path, cleanup)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sent", [signal.SIGKILL, signal.SIGINT])
 def test_a_run_that_is_killed_in_a_handler_goes_on_without_repeating_a_call(desk, sent):
     desk.serve(chat_reply(calls=[QUOTE, SHIP]), DONE)
@@ -171,6 +172,7 @@ def test_a_run_that_is_killed_in_a_handler_goes_on_without_repeating_a_call(desk
     assert (desk.file.stat().st_mode & 0o777, "secret-key" in desk.file.read_text()) == (0o600, False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sent", [signal.SIGINT, pytest.param(signal.SIGTERM, marks=pytest.mark.slow)])
 def test_an_interrupted_run_saves_the_result_of_the_handler_that_was_running(desk, sent):
     desk.serve(chat_reply(calls=[PACK]), DONE)
@@ -182,6 +184,7 @@ def test_an_interrupted_run_saves_the_result_of_the_handler_that_was_running(des
     assert (desk.run("--resume", "run.json"), desk.told, desk.ledger) == ((0, "Done\n"), {"p": "packed"}, ["pack"])
 
 
+@pytest.mark.slow
 def test_a_file_is_locked_through_every_save_until_its_process_dies(desk):
     desk.serve(chat_reply(calls=[("c", "spawn", {})]), chat_reply(calls=[PACK]), DONE)
     process = desk.start_packing("Go", "--save", "run.json")
@@ -210,6 +213,7 @@ def test_whatever_is_saved_can_be_resumed(desk, call):
     assert desk.run("--resume", "run.json") == (0, "Done\n")
 
 
+@pytest.mark.slow
 def test_a_command_that_never_got_a_reply_can_be_given_again(desk):
     desk.serve(Answer({"error": "No."}, 400), DONE)
     assert desk.run("Go", "--system", "Be brief.", "--save", "run.json") == (1, "")
@@ -231,6 +235,7 @@ def test_the_question_and_the_summary_keep_a_numbers_digits(desk):
     assert '"rate": 0.12345678901234567890' in process.communicate(timeout=120)[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("option", "effects"), [("--allow=refund", ["refund 500"]), ("--allow-writes", [])])
 def test_an_approval_that_the_author_set_is_waived_only_by_name(desk, option, effects):
     desk.serve(chat_reply(calls=[REFUND]), DONE)
@@ -257,6 +262,7 @@ def test_approval_at_a_terminal(desk, typed, effects, words):
     assert (desk.ledger, words in desk.told["r"]) == (["quote", *effects], True)
 
 
+@pytest.mark.slow
 def test_the_question_shows_everything_as_text_and_outlasts_a_kill(desk):
     note = "x" * 500 + "\x1b[2J\r\u202e\u200b[/bold]"
     desk.serve(chat_reply(calls=[("r", "refund", {"cents": 500, "note": note}), QUOTE]), DONE)
@@ -294,6 +300,7 @@ def test_a_finished_run_takes_a_new_prompt_into_another_file(desk):
     assert (desk.folder / "old.json").read_text() == FINISHED
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "arguments", "words"),
     [

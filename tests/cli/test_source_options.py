@@ -59,6 +59,7 @@ def test_run_keeps_the_model_and_the_api_apart(api):
     assert not any(KEY in f"{each.headers}{each.content}" for each in model.asked)
 
 
+@pytest.mark.slow
 def test_an_mcp_servers_url_gets_the_headers():
     with over_http({}) as web:
         done = toolcast("call", f"{web.url}/mcp", "a", "--header-env", "Authorization=SEA_KEY")
@@ -86,6 +87,7 @@ def test_check_reports_an_unreadable_operation_whatever_the_options(tmp_path):
     assert (given.returncode, "#/nowhere" in given.stdout, given.stdout) == (1, True, plain.stdout)
 
 
+@pytest.mark.slow
 async def test_a_host_searches_a_served_api_and_calls_it(api):
     options = ["--searchable", "--base-url", api.url, "--credential-env", "key=SEA_KEY"]
     arguments = [*TOOLCAST[1:], "serve", "api.json", *options]

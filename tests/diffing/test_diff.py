@@ -211,6 +211,7 @@ def test_a_narrower_format_does_not_pass_as_compatible(old, new):
     assert (change.place.rstrip("[]"), change.message.split()[0], found.breaking) == ("when", "format", [])
 
 
+@pytest.mark.slow
 def test_a_server_is_a_source_as_for_the_command(tmp_path):
     (tmp_path / "mine.py").write_text('def act(a: int):\n    "Act."\n')
     server = "stdio:" + shlex.join([sys.executable, "-m", "toolcast", "serve", str(tmp_path / "mine.py")])

@@ -151,11 +151,13 @@ async def test_blank_lines_do_not_extend_a_plain_request():
         )
 
 
+@pytest.mark.slow
 async def test_progress_extends_a_stream():
     with Server(Answer(slowly([*[event({"content": "a"})] * 60, event({}, "stop")]))) as server:
         assert await read_stream(Gateway(timeout=2), server) == "a" * 60
 
 
+@pytest.mark.slow
 async def test_a_slow_reader_is_not_the_providers_delay():
     chunks = [event({"content": "a"}) * 600] * 2 + [event({}, "stop")]
     with Server(Answer(slowly(chunks))) as server:

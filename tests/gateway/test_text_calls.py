@@ -188,6 +188,7 @@ async def test_reasoning_prose_and_two_calls_are_told_apart(family):
     assert reply.message.reasoning == shown(events, ReasoningDelta) == "Two, then."
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", MARKED | UNMARKED)
 def test_no_part_of_a_call_is_taken_for_a_call_with_fewer_arguments(family):
     text, cast = (MARKED | UNMARKED)[family], Toolset([restock]).cast("openai-chat:open")

@@ -74,6 +74,7 @@ def test_stdout_carries_the_protocol_alone(noisy, start):
     assert [word in printed for word in ("loading", "working", "not JSON", "child")] == [True] * 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["auto", "legacy"])
 async def test_the_official_client_uses_a_file_and_a_server_together(tmp_path, noisy, mode):
     script = Scripted(tmp_path, "a")
@@ -98,6 +99,7 @@ async def test_the_reference_server_through_a_portable_relay():
         assert [block.type for block in links.content] == ["text", "resource_link", "resource_link"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP])
 def test_a_signal_ends_the_relay_and_its_children_while_the_host_is_silent(tmp_path, number):
     script = Scripted(tmp_path, "a", stubborn=True)
@@ -110,6 +112,7 @@ def test_a_signal_ends_the_relay_and_its_children_while_the_host_is_silent(tmp_p
     assert (len(script.started), script.living) == (1, [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pause", [0.5, 2.5], ids=["after its stdin closed", "after it was terminated"])
 def test_a_signal_while_the_relay_waits_for_its_child_still_ends_the_child(tmp_path, pause):
     """Hosts close stdin first, and send SIGTERM if that takes too long."""
@@ -135,6 +138,7 @@ def write():
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("again", [False, True])
 @pytest.mark.parametrize("arguments", [["serve", "mine.py"], ["call", "mine.py", "write"]], ids=["serve", "call"])
 def test_ctrl_c_lets_a_handler_finish_and_a_second_one_does_not(tmp_path, arguments, again):
@@ -158,6 +162,7 @@ def test_ctrl_c_lets_a_handler_finish_and_a_second_one_does_not(tmp_path, argume
             process.kill()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "start",
     [
@@ -218,6 +223,7 @@ def test_a_wrong_command_says_why(noisy, arguments, message):
     assert (done.returncode, done.stdout, message in done.stderr, "Traceback" in done.stderr) == (2, "", True, False)
 
 
+@pytest.mark.slow
 def test_run_takes_a_config_and_follows_its_changes(tmp_path):
     script = Scripted(tmp_path, "a", grows=[entry("b")], result={"content": "fine"})
     servers = {"s": script.config, "dead": Scripted(tmp_path, dead=True).config}

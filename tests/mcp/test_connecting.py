@@ -207,6 +207,7 @@ async def test_a_server_that_cannot_start_says_why(tmp_path, script, message):
     assert script.living == []
 
 
+@pytest.mark.slow
 async def test_a_silent_server_is_given_up_and_ended(tmp_path):
     script = Scripted(tmp_path, silent=True)
     with pytest.raises(DefinitionError, match="did not answer within 1 s"):
@@ -214,6 +215,7 @@ async def test_a_silent_server_is_given_up_and_ended(tmp_path):
     assert script.living == []
 
 
+@pytest.mark.slow
 async def test_cancelling_the_start_ends_even_a_stubborn_child(tmp_path):
     script = Scripted(tmp_path, silent=True, stubborn=True)
     opening = asyncio.create_task(connect(script.command).open())
@@ -224,6 +226,7 @@ async def test_cancelling_the_start_ends_even_a_stubborn_child(tmp_path):
     assert script.living == []
 
 
+@pytest.mark.slow
 def test_a_connection_left_open_is_closed_at_exit(tmp_path):
     script = Scripted(tmp_path, "a", stubborn=True)
     code = f"import toolcast; toolcast.mcp.connect({json.dumps(script.command)}).open_sync()"

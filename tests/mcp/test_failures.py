@@ -30,6 +30,7 @@ async def answer_to(folder, line):
     return result
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "line",
     [
@@ -77,6 +78,7 @@ async def test_a_reply_over_the_limit_is_refused(tmp_path, monkeypatch):
     assert "toolcast.limits.reply_bytes" in (await answer_to(tmp_path, REPLY.replace("fine", "x" * 900_000))).text
 
 
+@pytest.mark.slow
 async def test_closing_ends_what_a_server_left_behind(tmp_path):
     script = Scripted(tmp_path, "a", leaves=True)
     async with connect(script.command):
@@ -84,6 +86,7 @@ async def test_closing_ends_what_a_server_left_behind(tmp_path):
     await until(lambda: not script.living)
 
 
+@pytest.mark.slow
 async def test_a_crash_is_noticed_though_another_process_holds_stdout(tmp_path):
     script = Scripted(tmp_path, "crash", leaves=True)
     async with connect(script.command) as server:
@@ -91,6 +94,7 @@ async def test_a_crash_is_noticed_though_another_process_holds_stdout(tmp_path):
         await until(lambda: not script.living)
 
 
+@pytest.mark.slow
 async def test_a_death_between_calls_fails_none(tmp_path):
     script = Scripted(tmp_path, "a", leaves=True)
     async with connect(script.command) as server:
@@ -178,6 +182,7 @@ async def test_an_unknown_type_of_result_is_no_success(tmp_path, result):
     assert (result.is_error, result.text.endswith(UNKNOWN)) == (True, True)
 
 
+@pytest.mark.slow
 async def test_logs_do_not_extend_the_time_limit_and_the_call_is_cancelled(tmp_path):
     script = Scripted(tmp_path, "slow", meanwhile="notifications/message")
     async with connect({"mcpServers": {"s": script.config | {"callTimeout": 1}}}) as server:
@@ -185,6 +190,7 @@ async def test_logs_do_not_extend_the_time_limit_and_the_call_is_cancelled(tmp_p
         await until(script.path.with_suffix(".cancelled").exists)
 
 
+@pytest.mark.slow
 async def test_comments_do_not_extend_the_time_limit():
     pings = (time.sleep(0.1) or b": ping\n\n" for _ in range(600))
     with over_http({"tools/call": Answer(pings, headers={"content-type": "text/event-stream"})}) as web:
@@ -192,6 +198,7 @@ async def test_comments_do_not_extend_the_time_limit():
             assert "neither a result nor progress for 1 s" in (await server.tools.call("a")).text
 
 
+@pytest.mark.slow
 async def test_progress_extends_the_time_limit(tmp_path):
     async with connect(
         Scripted(tmp_path, "slow", meanwhile="notifications/progress").command, call_timeout=2
@@ -199,6 +206,7 @@ async def test_progress_extends_the_time_limit(tmp_path):
         assert (await server.tools.call("slow")).text == "done"
 
 
+@pytest.mark.slow
 async def test_a_tools_own_timeout_replaces_the_time_limit(tmp_path):
     async with connect(Scripted(tmp_path, "slow", meanwhile="notifications/message").command, call_timeout=1) as server:
         assert (await server.tools.with_options(timeout=60).call("slow")).text == "done"
@@ -223,18 +231,21 @@ def forked(target):
     return done.stdout, done.stderr
 
 
+@pytest.mark.slow
 def test_a_forked_process_starts_its_own_server_and_spares_its_parents(tmp_path):
     script = Scripted(tmp_path, "a")
     assert forked(script.command) == ("False\n0 False\n0 False\n", "")
     assert (len(script.started), script.living) == (2, [])
 
 
+@pytest.mark.slow
 def test_a_forked_process_spares_its_parents_http_connection():
     with over_http({}) as web:
         assert forked(web.url) == ("False\n0 False\n0 False\n", "")
     assert [asked.json["method"] for asked in web.asked if asked.content].count("initialize") == 2
 
 
+@pytest.mark.slow
 def test_a_forked_process_does_not_keep_its_parents_server_from_ending(tmp_path):
     code = """
 import os, sys, toolcast

@@ -38,6 +38,7 @@ async def test_the_official_server(kind):
             await until(lambda: "grown" in server.tools)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("age", [[], ["old"]])
 async def test_an_http_server_that_restarts_is_reached_again(age):
     port = free_port()

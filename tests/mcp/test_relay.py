@@ -169,6 +169,7 @@ async def test_a_server_with_sessions_is_never_shared_by_stateless_hosts():
         assert (host.about["error"]["code"], (await host.call("do.it"))["error"]["code"]) == (-32601, -32601)
 
 
+@pytest.mark.slow
 async def test_default_clients_do_not_share_a_command_that_speaks_both_eras():
     server = connect([sys.executable, str(SERVERS / "official.py"), "stdio"])
     async with serving(server) as url, Client(url) as first, Client(url) as second:

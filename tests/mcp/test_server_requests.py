@@ -70,6 +70,7 @@ async def test_a_faulty_handler_fails_the_call_and_is_logged(handler, caplog):
     assert (result.is_error, "private" in result.text, "elicit handler failed" in caplog.text) == (True, False, True)
 
 
+@pytest.mark.slow
 async def test_an_async_handler_runs_on_the_callers_loop_and_off_the_clock():
     async def slow(server, question):
         await asyncio.sleep(2.2)

@@ -123,6 +123,7 @@ async def test_a_terminal_signs_in_unless_told_otherwise(issuer, monkeypatch, op
     assert ("You sent" in await said(issuer.mcp, **options), issuer.visits) == (bool(visits), visits)
 
 
+@pytest.mark.slow
 async def test_the_time_to_sign_in_does_not_count(issuer):
     issuer.seconds_to_consent = 3.2
     assert "You sent" in await said(issuer.mcp, auth=True, startup_timeout=3)

@@ -80,6 +80,7 @@ async def test_a_status_alone(api, status, told):
     assert verdict(await write(api, "get", Answer(b"", status))) == "failed"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["cut", "endless", "garbled", "slow", "slow page"])
 async def test_an_accepted_write_whose_reply_cannot_be_read(api, monkeypatch, fault):
     monkeypatch.setattr(limits, "reply_bytes", 50_000)

@@ -107,6 +107,7 @@ LABELS = {
 }
 
 
+@pytest.mark.slow
 @given(
     towns=st.lists(st.text('{}"\\: a', max_size=5), min_size=1, max_size=3, unique=True),
     size=st.integers(1, 20),
@@ -371,6 +372,7 @@ def steps_to_read(provider, events):
     return work
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("provider", WIRES)
 def test_the_work_of_decoding_grows_no_faster_than_the_stream(provider):
     def unlabelled(count):

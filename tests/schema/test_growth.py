@@ -42,6 +42,7 @@ def cast_and_carry(schema, dialect, value):
     return cast
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("link", "value"),
     [
@@ -121,6 +122,7 @@ def test_twice_the_properties_make_twice_the_cast(dialect):
     assert large <= 2 * small
 
 
+@pytest.mark.slow
 def test_more_properties_and_enum_members_than_a_provider_takes(dialect):
     count = (DIALECTS[dialect].most_properties or 50) + 1
     members = {f"p{number}": {"type": "string"} for number in range(count)}

@@ -79,7 +79,7 @@ def calls_made(function, *arguments):
 @pytest.mark.parametrize("dialect", ["openai-strict", "portable"])
 @pytest.mark.parametrize(
     "shape",
-    [pytest.param(name, marks=pytest.mark.slow if name == "branches that keep every name" else ()) for name in WIDE],
+    [pytest.param(name, marks=pytest.mark.slow if name not in ("constants", "an allOf") else ()) for name in WIDE],
 )
 def test_three_times_the_width_is_about_three_times_the_work(dialect, shape):
     make, value = WIDE[shape]
