@@ -7,6 +7,7 @@ import sys
 import tomllib
 from pathlib import Path
 
+import pytest
 from packaging.requirements import Requirement
 
 PROJECT = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text(encoding="utf-8"))["project"]
@@ -27,3 +28,18 @@ def test_the_command_installs_the_packages_of_the_extra_and_no_others():
 def test_a_copy_that_was_never_installed_is_told_to_install_its_folder():
     uninstalled = "import importlib.metadata as m; m.requires = lambda name: m.distribution('absent').requires; "
     assert advice(uninstalled) == ["pip", "install", ".[proxy]"]
+
+
+@pytest.mark.parametrize(
+    ("adapter", "module", "package"),
+    [
+        ("adk", "google", "google-adk"),
+        ("langchain", "langchain", "langchain"),
+        ("openai_agents", "agents", "openai-agents"),
+        ("pydantic_ai", "pydantic_ai", "pydantic-ai"),
+    ],
+)
+def test_an_adapter_names_the_package_of_its_framework(adapter, module, package):
+    code = f"import sys; sys.modules[{module!r}] = None; import toolcast.adapters.{adapter}"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=60)
+    assert done.stderr.strip().endswith(f"needs `pip install {package}`")

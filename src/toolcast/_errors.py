@@ -39,5 +39,5 @@ def install_command(extra: str) -> str:
         requirements = metadata.requires("toolcast") or []
     except metadata.PackageNotFoundError:
         return f'`pip install ".[{extra}]"` in toolcast\'s folder'
-    found = (re.fullmatch(rf"(.+?)(?:;| and) extra == '{extra}'", line) for line in requirements)
+    found = (re.fullmatch(rf"(.+?)(?:;| and) extra == .{extra}.", line) for line in requirements)
     return "`pip install " + " ".join(f'"{each[1].strip()}"' for each in found if each) + "`"

@@ -17,7 +17,10 @@ is reviewed, and the model is told to send again the others that need approval.
 MCP tool that its server marks as destructive has it already.
 """
 
-from toolcast.adapters.langchain._middleware import CastMiddleware
-from toolcast.adapters.langchain._tools import as_tools, from_framework
+from toolcast.adapters._importing import needing
+
+with needing("langchain"):
+    from toolcast.adapters.langchain._middleware import CastMiddleware
+    from toolcast.adapters.langchain._tools import as_tools, from_framework
 
 __all__ = ["CastMiddleware", "as_tools", "from_framework"]

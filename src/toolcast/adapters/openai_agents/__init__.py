@@ -15,7 +15,10 @@ A tool from `as_tools` gets the run's `context`. One that needs approval shows i
 agent and are refused.
 """
 
-from toolcast.adapters.openai_agents._model import CastModel
-from toolcast.adapters.openai_agents._tools import as_tools, from_framework
+from toolcast.adapters._importing import needing
+
+with needing("openai-agents"):
+    from toolcast.adapters.openai_agents._model import CastModel
+    from toolcast.adapters.openai_agents._tools import as_tools, from_framework
 
 __all__ = ["CastModel", "as_tools", "from_framework"]

@@ -14,7 +14,10 @@ approval ends the run with `DeferredToolRequests`, so list that in `output_type`
 `prepare`, and any other toolset, depends on an agent's run and is refused.
 """
 
-from toolcast.adapters.pydantic_ai._capability import CastCapability
-from toolcast.adapters.pydantic_ai._tools import as_tools, from_framework
+from toolcast.adapters._importing import needing
+
+with needing("pydantic-ai"):
+    from toolcast.adapters.pydantic_ai._capability import CastCapability
+    from toolcast.adapters.pydantic_ai._tools import as_tools, from_framework
 
 __all__ = ["CastCapability", "as_tools", "from_framework"]
