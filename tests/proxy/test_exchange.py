@@ -220,6 +220,14 @@ def test_the_prompt_has_the_tools_even_if_no_schema_can_be_read(client, mode, re
     assert (got.said.text, got.calls) == ("", [("odd", {"x": "1"})])
 
 
+def test_llamacpp_is_asked_about_tools_even_if_no_schema_can_be_read():
+    props = {"chat_template_caps": {"supports_tools": False}}
+    with proxied("llamacpp", props, chat_reply('{"name": "odd", "arguments": {"x": "1"}}')) as (url, server):
+        got = ask(url, "openai-chat", tools={"odd": ODD})
+    assert "odd" in server.asked[-1].json["messages"][0]["content"]
+    assert got.calls == [("odd", {"x": "1"})]
+
+
 def test_a_fallback_to_portable_is_logged_and_not_remembered(caplog):
     def picky(asked):
         is_refused = b'"uniqueItems"' in asked.content or b'"strict":true' in asked.content

@@ -54,7 +54,10 @@ class ToolsDropped(Exception):
 class Attempt:
     """With an `emitter`, the reply is streamed into it. The response is kept, to explain a failure."""
 
-    def __init__(self, model: Model, connections: Connections, emitter: EventEmitter | None) -> None:
+    def __init__(
+        self, model: Model, connections: Connections, emitter: EventEmitter | None, *, has_tools: bool = False
+    ) -> None:
+        self._has_tools = has_tools
         self._model = model
         self._config = config_of(model)
         self._connections = connections
@@ -116,7 +119,8 @@ class Attempt:
         self, client: httpx2.AsyncClient, cast: ToolsetCast | None, headers: dict[str, str]
     ) -> None:
         """Raises `ToolsDropped` if the server, which is llama.cpp's, says that its model takes none."""
-        if self._config.tool_mode != "auto" or not cast or isinstance(cast.provider.codec, Prompted):
+        is_native = cast is not None and not isinstance(cast.provider.codec, Prompted)
+        if not (self._has_tools and is_native and self._config.tool_mode == "auto"):
             return
         known, url = self._connections.takes_tools, props_url(self._config.auth.base_url, self._config.name)
         if url not in known and (said := await takes_tools(client, url, headers)) is not None:

@@ -51,7 +51,7 @@ async def exchange(
     while True:
         if queue is not None and not pieces:  # What a failed attempt's emitter held back goes with it.
             emitter = EventEmitter(queue, cast, ids, text_reader)
-        attempt = Attempt(model, connections, emitter)
+        attempt = Attempt(model, connections, emitter, has_tools=bool(cast))
         try:
             with config.auth.secrets.redacting_logs():
                 pieces.append(await attempt.send(request, content, pieces))

@@ -270,7 +270,7 @@ class Asking:
         blank = blank_request(config, streamed=is_streamed)
         path = blank.path if self._is_untouched else request.path
         headers = joined_headers(blank.headers, self._incoming.headers, request.headers)
-        attempt = Attempt(self._incoming.model, self._connections, None)
+        attempt = Attempt(self._incoming.model, self._connections, None, has_tools=bool(cast.declarations))
         relay = Relay(bridge, text_reader, self._downstream)
         try:
             async with attempt.open(path, headers, _encoded(request.body), cast.core, streamed=is_streamed) as stream:
