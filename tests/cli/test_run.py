@@ -166,7 +166,7 @@ def test_a_refusal_is_shown_and_is_a_failure(toolcast):
 def test_without_the_local_extra_the_error_says_what_to_do(toolcast):
     hide = "import runpy, sys; sys.modules['onnxruntime'] = None; runpy.run_module('toolcast', run_name='__main__')"
     done = toolcast("mine.py", "Hi", start=("-c", hide))
-    assert (done.returncode, "[local]" in done.stderr, "another model" in done.stderr) == (2, True, True)
+    assert (done.returncode, "onnxruntime>=" in done.stderr, "another model" in done.stderr) == (2, True, True)
 
 
 def test_the_options_that_a_probe_advises_reach_the_model(toolcast):

@@ -11,6 +11,7 @@ BYTES = llguidance.LLTokenizer("byte")
 CLOSE = 256
 NUMBER = {"type": "integer", "maximum": 200}
 PAIR = {"properties": {"a": NUMBER, "b": {"enum": ["x"]}}, "required": ["b"]}
+TUPLE = {"properties": {"t": {"type": "array", "prefixItems": [NUMBER, {"type": "string"}], "items": NUMBER}}}
 TREE = {"properties": {"kids": {"type": "array", "items": {"$ref": "#"}}}}
 
 
@@ -28,6 +29,7 @@ def accepts(schema, arguments):
         (PAIR, {"b": "other", "a": 2000.5}),
         (PAIR, {"a": None, "b": "x"}),
         (TREE, {"kids": [{"kids": [{}]}]}),
+        *((TUPLE, {"t": [1, "x", 2, 3][:length]}) for length in range(5)),
         ({"$ref": "#"}, {"a": 1}),
         ({"properties": {'"\\é\n😀': {"$ref": "#/nowhere"}}, "required": 3}, {'"\\é\n😀': [1]}),
         (None, {}),
@@ -42,6 +44,11 @@ def test_values_are_left_to_validation(schema, arguments):
 )
 def test_structure_is_enforced(schema, arguments):
     assert not accepts(schema, arguments)
+
+
+@pytest.mark.parametrize("items", [["x"], [1, 2], [1, "x", "y"], [{}, "x"]])
+def test_each_place_of_a_tuple_has_its_type(items):
+    assert not accepts(TUPLE, {"t": items})
 
 
 def test_every_schema_of_the_json_schema_suite_compiles():

@@ -107,8 +107,7 @@ class _Compiler:
             if kind == "object":
                 options.append(self._object(schema, depth, composed=bool(choices or parts)))
             elif kind == "array":
-                item = "value" if "prefixItems" in schema else self._rule(schema.get("items"), depth)
-                options.append(f'"[" ({item} (", " {item})*)? "]"')
+                options.append(self._array(schema, depth))
             else:
                 options.append(_SCALARS.get(str(kind), "value"))
         if options and schema.get("nullable") is True:
@@ -123,6 +122,15 @@ class _Compiler:
         return [
             _type_of(value) for value in ([schema["const"]] if "const" in schema else _member(schema, "enum", list))
         ]
+
+    def _array(self, schema: dict[str, Any], depth: int) -> str:
+        """Each item has the type of its place, and the list may end after any."""
+        prefix = _member(schema, "prefixItems", list)
+        rest = "value" if len(prefix) > _MAX_DEPTH else self._rule(schema.get("items"), depth)
+        items = f'{rest} (", " {rest})*'
+        for item in reversed(prefix[:_MAX_DEPTH]):
+            items = self._add(f'{self._rule(item, depth)} (", " {items})?')
+        return f'"[" ({items})? "]"'
 
     def _object(self, schema: dict[str, Any], depth: int, *, composed: bool) -> str:
         """Required members come in the schema's order, and optional ones anywhere between them."""

@@ -43,15 +43,12 @@ def outline(title: str, schema: Any, *, need: str = "", description: str = "", i
     rest = dict(schema) if isinstance(schema, dict) else {} if schema else {"description": "No value is valid here."}
     properties, required = _pop_members(rest)
     kind = rest.pop("type") if isinstance(rest.get("type"), str) else ""
-    items = rest.pop("items", None)
-    if (
-        kind == "array"
-        and title
-        and isinstance(items, dict)
-        and items.keys() == {"type"}
-        and isinstance(items["type"], str)
-    ):
-        kind, items = f"array of {items['type']}s", None
+    items, prefix = rest.pop("items", None), rest.pop("prefixItems", ())
+    if title and kind == "array" and not prefix and (of := _only_type(items)):
+        kind, items = f"array of {of}s", None
+    elif title and kind == "object" and not properties and (of := _only_type(rest.get("additionalProperties"))):
+        kind = f"map from names to {of}s"
+        del rest["additionalProperties"]
     facts = ", ".join(filter(None, [kind, need])) if title else ""
     said = [description, rest.pop("description", "")]
     if members := rest.pop("enum", None):
@@ -63,12 +60,20 @@ def outline(title: str, schema: Any, *, need: str = "", description: str = "", i
     text = joined([*said, dumps(rest, separators=(", ", ": ")) if rest else ""])
     # Unless it is indented, a list in a description passes for more members.
     text = f"\n{indent}  ".join(text.splitlines()) if indent else text
-    yield title + (f" ({facts})" if facts else "") + (f": {text}" if text else "")
-    if items not in (None, True, {}):
-        yield from outline(f"{indent}- each item", items, indent=indent + "  ")
+    yield title + (f" ({facts})" if facts else "") + (f": {text}" if title and text else text)
+    inner = {f"item {number}": item for number, item in enumerate(prefix, 1)}
+    inner |= {} if items in (None, True, {}) else {"each further item" if prefix else "each item": items}
+    for name, part in inner.items():
+        yield from outline(f"{indent}- {name}", part, indent=indent + "  ")
     for name, member in properties.items():
         need = "required" if name in required else "optional"
         yield from outline(f"{indent}- {_name(name)}", member, need=need, indent=indent + "  ")
+
+
+def _only_type(schema: Any) -> str:
+    """The one type that a schema names, if it says nothing else."""
+    is_bare = isinstance(schema, dict) and schema.keys() == {"type"} and isinstance(schema["type"], str)
+    return schema["type"] if is_bare else ""
 
 
 def _pop_members(schema: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
