@@ -38,7 +38,7 @@ def read_noting_floats(arguments: Any) -> tuple[Any, bool]:
         return checked(_parse_leniently(arguments)), True
     if len(encoded) > limits.argument_bytes:
         return checked(_parse_leniently(arguments)), True
-    if type(value) is dict and limits.nesting > 0 and is_within_bounds(value.values(), limits.nesting - 1, False):
+    if is_within_bounds((value,), limits.nesting, floats=False):
         return value, False
     if needs_exact_floats(encoded):
         value = _parse_leniently(arguments)

@@ -76,7 +76,7 @@ class Runner:
     def answer(self, call: ToolCall) -> Coroutine[Any, Any, ToolResult | None]:
         """The call's result, or None if it needs approval or its tool has no handler."""
         decision = self.decisions.get(call.id)
-        if call.error is not None and call._is_void and (decision is None or decision.kind != "answer"):
+        if call._is_void and (decision is None or decision.kind != "answer"):
             return _not_run(call)
         if decision is not None and decision.kind != "approve":
             return self._answer_as_decided(call, decision)
@@ -107,8 +107,7 @@ class Runner:
         try:
             if call.error is not None:
                 raise InvalidArguments(call.error)
-            value = tool.accept(call.arguments)
-            arguments = self._bind(tool, call, value)
+            value, arguments = self._prepare(tool, call)
             if tool.handler is None:
                 return None
             if options.needs_approval and not approved and await self._needs_approval(tool, call, arguments):
@@ -127,6 +126,10 @@ class Runner:
         for middleware in reversed(options.middleware):
             proceed = partial(self._through, middleware, proceed, tool, call)
         return await proceed(replace(call, arguments=clone(call.arguments)))
+
+    def _prepare(self, tool: Tool[..., Any], call: ToolCall) -> tuple[Any, Arguments]:
+        value = tool.accept(call.arguments)
+        return value, self._bind(tool, call, value)
 
     def _bind(self, tool: Tool[..., Any], call: ToolCall, value: Any) -> Arguments:
         return tool.binding.bind(value, self._context(call) if tool.binding.wants_context else None)
@@ -156,8 +159,7 @@ class Runner:
         """Middleware may have changed the arguments, so they are validated again."""
         call = replace(original, arguments=passed.arguments)
         try:
-            value = tool.accept(call.arguments)
-            return await self._run(tool, call, value, self._bind(tool, call, value))
+            return await self._run(tool, call, *self._prepare(tool, call))
         except InvalidArguments as error:
             return _refusal(call, error)
 
@@ -199,7 +201,7 @@ def _result(tool: Tool[..., Any], call: ToolCall, returned: Any) -> ToolResult:
     if type(returned) is ToolResult:
         return _for_call(returned, call, tool.options.max_result_chars)
     try:
-        return ToolResult(call.id, tool.declaration.name, returned, max_chars=tool.options.max_result_chars)
+        return ToolResult(call.id, tool.name, returned, max_chars=tool.options.max_result_chars)
     except Exception as error:
         logger.error("The result of tool %s cannot be serialised", tool.name, exc_info=error)
         result = failure(call, f"{tool.name} ran, but its result cannot be turned into text.", error)

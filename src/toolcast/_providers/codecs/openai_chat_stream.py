@@ -103,8 +103,7 @@ class ChatAssembler(Assembler):
         for choice in event.get("choices") or ():
             if choice.get("index"):
                 continue
-            if "error" in choice or "type" in choice:
-                raise_if_error(choice)
+            raise_if_error(choice)
             if choice.get("finish_reason"):  # Proxies close a stream with a reason of their own, which must hide none.
                 self._ending = max(self._ending or choice, choice, key=_gravity)
             delta = choice.get("delta") or {}

@@ -172,8 +172,6 @@ def injected_class(annotation: Any) -> type | None:
         except (NameError, RecursionError):
             return None
     cls = origin if isinstance(origin, type) else type(origin)
-    if cls.__module__ in ("builtins", "typing"):
-        return None
     # A TypedDict's bases are not in its `__mro__`.
     for base in (*cls.__mro__, *getattr(cls, "__orig_bases__", ())):
         if getattr(base, "__name__", None) in _INJECTED.get(str(base.__module__).partition(".")[0], ()):
